@@ -1,0 +1,1 @@
+"""Bytes and tables in, batches of codes out."""

@@ -1,0 +1,1 @@
+"""Pure computation: no Kafka, clock, file or metric."""

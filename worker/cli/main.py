@@ -1,0 +1,72 @@
+"""The `ccrwatch` command."""
+
+from importlib import import_module
+
+import click
+
+from ingest.errors import InputError
+
+# Summaries live here so that `--help` imports no command.
+_SECTIONS = {
+    "files": {
+        "simulate": "Write a bank-like stream with labels.",
+        "recipe": "Learn binning rules from a CSV or Parquet table.",
+        "encode": "Turn a table into .ccr records.",
+        "inspect": "Describe a .ccr file or a model.",
+        "features": "Search history for a few readable features.",
+        "fit": "Train a model on labelled history.",
+        "backtest": "Replay files or a topic through a model.",
+    },
+    "live": {
+        "demo": "Run the whole job on an embedded broker.",
+        "init": "Create or check the topics.",
+        "promote": "Put a model live, or roll back to one.",
+        "publish": "Send .ccr files to the input topic.",
+        "run": "Score and learn as a member of the consumer group.",
+        "label": "Confirm, clear or withdraw cases.",
+        "alerts": "Show alerts and their reasons.",
+    },
+    "operations": {
+        "status": "Show members, lag, model and snapshots.",
+        "dead-letters": "List refused messages and why.",
+        "dump": "Save topics to files, for the next fit.",
+        "export": "Save a shard's live parameters as a model.",
+        "audit": "Replay the topics and confirm every published score.",
+        "recover": "Resolve a stopped partition.",
+    },
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in _SECTIONS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for package, section in _SECTIONS.items():
+            if cmd_name in section:
+                module = import_module(f"worker.cli.{package}.{cmd_name.replace('-', '_')}")
+                command: click.Command = module.command
+                return command
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            with formatter.section(title.capitalize()):
+                formatter.write_dl(list(section.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of our output has gone
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="ccrwatch")
+def main() -> None:
+    """Find fraud in a Kafka topic of .ccr records, and keep learning from confirmed cases."""

@@ -1,0 +1,1 @@
+"""Work on history. `ccrwatch run` imports none of it."""
