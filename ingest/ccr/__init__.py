@@ -1,0 +1,1 @@
+"""The .ccr format: its layout, its records and its files."""

@@ -1,0 +1,162 @@
+"""Fixed-width timestamps, read and written a batch at a time."""
+
+from datetime import timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from ingest.batch import DAY_MS, HOUR_MS
+from ingest.errors import InputError
+from ingest.jit import Bytes, Flags, Ints, kernel
+from ingest.times import EPOCH, MILLISECOND
+
+DEFAULT_FORMAT = "YYYYMMDDhhmmssSSS"
+EPOCH_UNITS_MS = {"epoch_s": 1000, "epoch_ms": 1}
+FIRST_MS, LAST_MS = -62_135_596_800_000, 253_402_300_799_999  # the years 1 to 9999
+
+_LETTERS = "YMDhmsS"
+_DIGITS = ((2, 4), (2,), (2,), (0, 2), (0, 2), (0, 2), range(10))  # how many of each letter
+_YEAR, _MONTH, _DAY, _HOUR, _MINUTE, _SECOND, _FRACTION, _LITERAL = range(8)
+_ZERO = ord("0")
+_OFFSET_STEP_MS = 900_000  # zones change their offset on a quarter of an hour
+
+
+def usual_format(time_bytes: int) -> str:
+    """The default format, cut short or given a longer fraction."""
+    return (DEFAULT_FORMAT + "S" * 6)[:time_bytes]
+
+
+def check_format(time_format: str, time_bytes: int) -> None:
+    if time_format in EPOCH_UNITS_MS:
+        if time_bytes > 18:
+            raise InputError(f"time_bytes is at most 18 with time_format {time_format}")
+        return
+    counts = [time_format.count(letter) for letter in _LETTERS]
+    if not time_format.isascii() or any(n not in allowed for n, allowed in zip(counts, _DIGITS, strict=True)):
+        raise InputError(
+            f"time_format {time_format!r} is not a pattern such as {DEFAULT_FORMAT} "
+            "or 'DD-MM-YYYY hh:mm:ss', nor epoch_s or epoch_ms"
+        )
+    if len(time_format) > time_bytes:
+        raise InputError(f"time_format {time_format!r} does not fit in time_bytes = {time_bytes}")
+
+
+def parse_stamps(stamps: Bytes, time_format: str, zone: str) -> tuple[Ints, Flags]:
+    """UTC times, and which stamps were sound. The others get the time 0."""
+    if time_format in EPOCH_UNITS_MS:
+        return _parse_counts(stamps, EPOCH_UNITS_MS[time_format])
+    times_ms, is_sound = _parse_calendar(stamps.copy(), _plan(time_format, stamps.shape[1]))
+    if zone != "UTC":
+        times_ms[is_sound] -= _offsets_ms(times_ms[is_sound], zone, are_local=True)
+    return times_ms, is_sound
+
+
+def format_stamps(times_ms: Ints, time_format: str, zone: str, time_bytes: int) -> Bytes:
+    if len(times_ms) and not FIRST_MS <= times_ms.min() <= times_ms.max() <= LAST_MS:
+        raise InputError("a record's time is outside the years 1 to 9999")
+    if time_format in EPOCH_UNITS_MS:
+        counts = times_ms // EPOCH_UNITS_MS[time_format]
+        return (counts[:, None] // _place_values(time_bytes) % 10 + _ZERO).astype(np.uint8)
+    if zone != "UTC":
+        times_ms = times_ms + _offsets_ms(times_ms, zone, are_local=False)
+    days = (times_ms // DAY_MS).astype("datetime64[D]")
+    months = days.astype("datetime64[M]").astype(np.int64)
+    return _write_calendar(
+        times_ms.copy(),
+        months + 1970 * 12,
+        (days - days.astype("datetime64[M]")).astype(np.int64) + 1,
+        _plan(time_format, time_bytes),
+    )
+
+
+@lru_cache(maxsize=64)
+def _plan(time_format: str, time_bytes: int) -> Ints:
+    """For each byte, its field and its digit's place value; or _LITERAL and the byte itself."""
+    plan = []
+    for position, letter in enumerate(time_format.ljust(time_bytes)):
+        if letter == "S":  # in milliseconds; finer digits are worth 0
+            plan.append((_FRACTION, 100 // 10 ** time_format[:position].count(letter)))
+        elif letter in _LETTERS:
+            plan.append((_LETTERS.index(letter), 10 ** time_format[position + 1 :].count(letter)))
+        else:
+            plan.append((_LITERAL, ord(letter)))
+    return np.array(plan, np.int64)
+
+
+@kernel
+def _parse_calendar(stamps: Bytes, plan: Ints) -> tuple[Ints, Flags]:
+    times_ms = np.zeros(len(stamps), np.int64)
+    is_sound = np.zeros(len(stamps), np.bool_)
+    fields = np.zeros(_LITERAL, np.int64)
+    century = 2000
+    for place in range(len(plan)):
+        if plan[place, 0] == _YEAR and plan[place, 1] == 1000:
+            century = 0
+    for row in range(len(stamps)):
+        for field in range(_LITERAL):
+            fields[field] = 0
+        fits = True
+        for place in range(len(plan)):
+            if plan[place, 0] == _LITERAL:
+                fits &= stamps[row, place] == plan[place, 1]
+            else:
+                digit = np.int64(stamps[row, place]) - _ZERO
+                fits &= 0 <= digit <= 9
+                fields[plan[place, 0]] += digit * plan[place, 1]
+        year, month, day = century + fields[_YEAR], fields[_MONTH], fields[_DAY]
+        hour, minute, second = fields[_HOUR], fields[_MINUTE], fields[_SECOND]
+        if not (fits and year > 0 and 1 <= month <= 12 and hour < 24 and minute < 60 and second < 60):
+            continue
+        days = _days_to_month(year, month) + day - 1
+        if day > 0 and (day <= 28 or days < _days_to_month(year, month + 1)):
+            is_sound[row] = True
+            times_ms[row] = days * DAY_MS + ((hour * 60 + minute) * 60 + second) * 1000 + fields[_FRACTION]
+    return times_ms, is_sound
+
+
+@kernel
+def _days_to_month(year: int, month: int) -> int:
+    """Days from 1970 to the first of a month (1 to 13). Counted from March, leap days come last."""
+    if month < 3:
+        year, month = year - 1, month + 12
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * (month - 3) + 2) // 5 - 719_468
+
+
+@kernel
+def _write_calendar(times_ms: Ints, months: Ints, days: Ints, plan: Ints) -> Bytes:
+    stamps = np.empty((len(times_ms), len(plan)), np.uint8)
+    fields = np.zeros(_LITERAL, np.int64)
+    for row in range(len(times_ms)):
+        clock_ms = times_ms[row] % DAY_MS
+        fields[_YEAR], fields[_MONTH], fields[_DAY] = months[row] // 12, months[row] % 12 + 1, days[row]
+        fields[_HOUR], fields[_MINUTE] = clock_ms // HOUR_MS, clock_ms // 60_000 % 60
+        fields[_SECOND], fields[_FRACTION] = clock_ms // 1000 % 60, clock_ms % 1000
+        for place in range(len(plan)):
+            field, value = plan[place, 0], plan[place, 1]
+            if field == _LITERAL:
+                stamps[row, place] = value
+            else:
+                stamps[row, place] = _ZERO + (fields[field] // value % 10 if value else 0)
+    return stamps
+
+
+def _place_values(digits: int) -> Ints:
+    return 10 ** np.arange(digits - 1, -1, -1, dtype=np.int64)
+
+
+def _parse_counts(stamps: Bytes, unit_ms: int) -> tuple[Ints, Flags]:
+    digits = stamps - np.uint8(_ZERO)  # anything but a digit wraps past 9
+    counts = digits.astype(np.int64) @ _place_values(stamps.shape[1])
+    is_sound = (digits <= 9).all(axis=1) & (counts <= LAST_MS // unit_ms)
+    return np.where(is_sound, counts, 0) * unit_ms, is_sound
+
+
+def _offsets_ms(times_ms: Ints, zone: str, are_local: bool) -> Ints:
+    inside = np.clip(times_ms, FIRST_MS + 2 * DAY_MS, LAST_MS - 2 * DAY_MS)
+    steps, step_of_row = np.unique(inside // _OFFSET_STEP_MS, return_inverse=True)
+    rules = ZoneInfo(zone)
+    moments = (EPOCH + step * _OFFSET_STEP_MS * MILLISECOND for step in steps.tolist())
+    local = (moment.replace(tzinfo=rules) if are_local else moment.astimezone(rules) for moment in moments)
+    offsets_ms = [(moment.utcoffset() or timedelta()) // MILLISECOND for moment in local]
+    return np.array(offsets_ms, np.int64)[step_of_row]

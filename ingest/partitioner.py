@@ -1,0 +1,38 @@
+"""The partition of an id, as Kafka's Java producer chooses it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingest.batch import id_bytes
+from ingest.jit import Bytes, Ints, kernel
+
+_SEED = 0x9747B28C
+_MULTIPLIER = 0x5BD1E995
+_WORD = 0xFFFFFFFF
+
+
+def partitions_of(ids: NDArray[np.bytes_], partitions: int) -> Ints:
+    return (_murmur2(id_bytes(ids).copy()) & 0x7FFFFFFF) % partitions
+
+
+@kernel
+def _murmur2(ids: Bytes) -> Ints:
+    hashes = np.empty(len(ids), np.int64)
+    for row in range(len(ids)):
+        length = ids.shape[1]
+        while length > 0 and ids[row, length - 1] == 0:
+            length -= 1
+        mixed = _SEED ^ length
+        for start in range(0, length, 4):
+            word = 0
+            for place in range(min(4, length - start)):
+                word |= int(np.int64(ids[row, start + place])) << (8 * place)
+            if start + 4 <= length:
+                word = word * _MULTIPLIER & _WORD
+                word = (word ^ word >> 24) * _MULTIPLIER & _WORD
+                mixed = (mixed * _MULTIPLIER & _WORD) ^ word
+            else:
+                mixed = (mixed ^ word) * _MULTIPLIER & _WORD
+        mixed = (mixed ^ mixed >> 13) * _MULTIPLIER & _WORD
+        hashes[row] = mixed ^ mixed >> 15
+    return hashes
