@@ -1,0 +1,1 @@
+"""Fitting on history. The worker imports none of this."""
