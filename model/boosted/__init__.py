@@ -1,0 +1,1 @@
+"""The default method: boosted trees that keep regrowing on a bounded sample of the stream."""
