@@ -25,6 +25,10 @@ class Statistics:
         return np.flatnonzero(np.count_nonzero(self.counts, axis=1) <= 1)
 
     @cached_property
+    def usual_codes(self) -> Ints:
+        return np.asarray(self.counts.argmax(axis=1))
+
+    @cached_property
     def duplicate(self) -> Ints:
         return np.setdiff1d(np.flatnonzero(self.copy_of != np.arange(self.features)), self.constant)
 
