@@ -1,0 +1,57 @@
+"""The options of every command that talks to Kafka."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from confluent_kafka import KafkaException
+
+from ingest.errors import InputError
+from worker.settings import DEFAULT_FILE, Settings, load_settings
+
+_OPTIONS = [
+    click.option("--bootstrap", metavar="HOST:PORT,...", help=f"Kafka brokers ({Settings.bootstrap})."),
+    click.option("--name", help=f"The consumer group, and the topics' prefix ({Settings.name})."),
+    click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        envvar="CCRWATCH_CONFIG",
+        help=f"A TOML file of settings ({DEFAULT_FILE}, if there is one).",
+    ),
+    click.option("-X", "--kafka", multiple=True, metavar="PROPERTY=VALUE", help="A librdkafka property."),
+    click.option("--rename", multiple=True, metavar="ROLE=TOPIC", help="Such as transactions=payments.raw."),
+]
+_SETTINGS = {each.name for each in fields(Settings)}
+
+
+def kafka_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `settings`, in place of these options and any of its own that name a setting."""
+
+    @wraps(command)
+    def with_settings(
+        config: Path | None, kafka: tuple[str, ...], rename: tuple[str, ...], **given: Any
+    ) -> None:
+        flags = {name: given.pop(name) for name in given.keys() & _SETTINGS}
+        flags |= {"kafka": _pairs("--kafka", kafka), "topics": _pairs("--rename", rename)}
+        settings = load_settings(flags, os.environ, config)
+        try:
+            command(settings=settings, **given)
+        except KafkaException as error:
+            raise InputError(f"{settings.bootstrap}: {error.args[0].str()}") from error
+
+    decorated: Callable[..., None] = with_settings
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _pairs(flag: str, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise InputError(f"{flag} takes NAME=VALUE")
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}

@@ -1,0 +1,115 @@
+"""The two topics that every shard follows: promoted models and verdicts."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+from typing import NamedTuple
+
+from ingest.ccr.layout import Layout
+from ingest.errors import InputError
+from model.fitted import Model
+from worker.kafka.messages.cases import Case, parse_cases
+from worker.kafka.messages.chunks import Outgoing, Whole, assemble, split
+from worker.kafka.reader import Reader
+
+_PAGE_OFFSETS = 512
+_log = logging.getLogger("ccrwatch")
+
+
+class Promotion(NamedTuple):
+    position: int
+    model: Model
+    cases_offset: int  # the model has seen every verdict before this
+
+
+def promotion_messages(model: Model, cases_offset: int) -> list[Outgoing]:
+    return split(model.sealed, model.id, model.id, **{"cases-offset": str(cases_offset)})
+
+
+class Feeds:
+    """For one thread. Shards mostly want the same things in turn, so recent reads are kept."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.cluster = reader.cluster
+        self.topics = reader.cluster.topics
+        self._bad_models = 0
+        self.promotion_at = lru_cache(maxsize=3)(self._read_promotion)
+        self._page = lru_cache(maxsize=8)(self._read_page)
+        self._latest: Promotion | None = None
+        self._models_read_to = 0
+
+    def latest_promotion(self, models_end: int | None = None) -> Promotion | None:
+        """The last sound one. Reads back from the end, so its cost does not grow with the topic."""
+        if models_end is not None and models_end <= self._models_read_to:
+            return self._latest
+        span = self.cluster.span(self.topics.models, 0)
+        floor, length = max(span.start, self._models_read_to), 8
+        reported: set[int] = set()
+        while floor < span.stop:
+            start = max(floor, span.stop - length)
+            wholes = list(assemble(self.reader.messages(self.topics.models, 0, range(start, span.stop))))
+            if start > floor and wholes and wholes[0].content is None:
+                del wholes[0]  # perhaps only cut by where we began
+            if found := self._last_sound(wholes, reported):
+                self._latest = found
+            if found or start == floor:
+                break
+            length *= 2
+        self._models_read_to = span.stop
+        return self._latest
+
+    def take_bad_models(self) -> int:
+        """How many have been skipped since the last call."""
+        skipped, self._bad_models = self._bad_models, 0
+        return skipped
+
+    def live_model(self) -> Model:
+        if promotion := self.latest_promotion():
+            return promotion.model
+        raise InputError(f"no model is live yet: run `ccrwatch promote MODEL{self.cluster.settings.flags}`")
+
+    def cases(self, span: range, model: Model) -> Iterator[Case]:
+        while span:
+            page, stop = self.page(span, model)
+            yield from page
+            span = range(stop, span.stop)
+
+    def page(self, span: range, model: Model) -> tuple[list[Case], int]:
+        """The first verdicts in the span, and the offset up to which they go."""
+        stop = min(span.stop, span.start + _PAGE_OFFSETS)
+        return self._page(range(span.start, stop), model.layout, model.features), stop
+
+    def _read_page(self, span: range, layout: Layout, features: int) -> list[Case]:
+        return parse_cases(list(self.reader.messages(self.topics.cases, 0, span)), layout, features)
+
+    def _read_promotion(self, position: int) -> Promotion:
+        if self._latest and self._latest.position == position:
+            return self._latest
+        span = range(position, self.cluster.span(self.topics.models, 0).stop)
+        with closing(self.reader.messages(self.topics.models, 0, span)) as messages:
+            whole = next(assemble(messages), None)
+        if whole is None or whole.position != position:
+            raise InputError(f"{self.topics.models} holds no model at offset {position}")
+        return _parse_promotion(whole)
+
+    def _last_sound(self, wholes: list[Whole], reported: set[int]) -> Promotion | None:
+        for whole in reversed(wholes):
+            if whole.position not in reported:
+                try:
+                    return _parse_promotion(whole)
+                except InputError as error:
+                    reported.add(whole.position)
+                    self._bad_models += 1
+                    _log.error(f"skipping {self.topics.models} offset {whole.position}: {error}")
+        return None
+
+
+def _parse_promotion(whole: Whole) -> Promotion:
+    cases_offset = whole.headers.get("cases-offset", "")
+    if whole.content is None or not cases_offset.isdecimal() or len(cases_offset) > 18:
+        raise InputError("not a whole model as `promote` writes it")
+    return Promotion(whole.position, Model.unseal(whole.content), int(cases_offset))

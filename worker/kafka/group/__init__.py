@@ -1,0 +1,1 @@
+"""A member of the consumer group: its partitions, their restoration, and the transaction loop."""

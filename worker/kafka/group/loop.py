@@ -1,0 +1,218 @@
+"""The worker's loop: consume, score, commit. No transaction is ever open while the consumer is served."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from threading import Event
+from typing import cast
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from ingest.errors import InputError
+from worker.kafka.clients import new_member
+from worker.kafka.cluster import Cluster
+from worker.kafka.feeds import Feeds
+from worker.kafka.group.commit import AbortedError, Committer, OutcomeUnknownError
+from worker.kafka.group.partitions import Partitions
+from worker.kafka.group.task import Outbox, Task
+from worker.kafka.group.watcher import Watcher
+from worker.kafka.reader import DENIED, Reader, by_partition, offset_of
+from worker.monitoring.monitor import Monitor
+
+_MESSAGES_A_CALL = 2048
+_MOST_UNCOMMITTED = 65_536  # messages
+_MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters
+_BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
+_IDLE_WAIT_S = 0.02
+_SNAPSHOTS_A_COMMIT = 2
+_MOST_LOST_PRODUCERS = 5  # within `patience_seconds`
+_log = logging.getLogger("ccrwatch")
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, monitor: Monitor, stopping: Event) -> None:
+        self._settings, self._monitor, self._stopping = cluster.settings, monitor, stopping
+        self._watcher = Watcher(cluster)
+        self._view = self._watcher.view
+        self._feeds = Feeds(Reader(cluster))
+        self._member = new_member(cluster.settings)
+        self._committer = Committer(cluster.settings, self._member)
+        self._partitions = Partitions(cluster, self._member)
+        self._is_member = False
+        self._failing_since: float | None = None
+        self._lost_producers: deque[float] = deque(maxlen=_MOST_LOST_PRODUCERS)
+        self._callback_error: Exception | None = None
+
+    def run(self) -> None:
+        """Until `stopping` is set. Raises InputError when Kafka cannot be made to take commits."""
+        with ExitStack() as cleanup:
+            for close in (
+                self._watcher.stop,
+                self._feeds.reader.close,
+                self._member.close,
+                self._partitions.close,
+            ):
+                cleanup.callback(close)
+            self._committer.connect()
+            self._member.subscribe(
+                [self._settings.topics.transactions],
+                on_assign=self._callback(self._assigned),
+                on_revoke=self._callback(self._revoked),
+                on_lost=self._callback(self._lost),
+            )
+            while not self._stopping.is_set():
+                self._follow_the_cluster()
+                self._consume()
+                self._take_due_snapshots()
+                self._commit()
+                self._monitor.watch(self._partitions, self._view, self._is_member)
+            self._hand_over(list(self._partitions.running))
+
+    def _follow_the_cluster(self) -> None:
+        partitions, view = self._partitions, self._watcher.view
+        if view.topic_ids != self._view.topic_ids:
+            self._feeds = Feeds(self._feeds.reader)
+            partitions.forget_topics()
+            partitions.restore(partitions.owned, view)
+        self._view = view
+        for task, seconds in partitions.advance(view):
+            self._monitor.restored(task, seconds)
+        for task in list(partitions.running.values()):
+            with self._guarding(task):
+                promotion = self._feeds.latest_promotion(view.end("models"))
+                task.follow(promotion, self._feeds, view)
+        self._monitor.skipped_models(self._feeds.take_bad_models())
+
+    def _consume(self) -> None:
+        """Score what arrives within `commit_ms` of the first message, or for longer while behind."""
+        commit_s = self._settings.commit_ms / 1000
+        if self._failing_since is not None:  # serve the rebalance, but do not pile up more output
+            self._dispatch(self._poll(1, commit_s))
+            return
+        consumed = self._poll(1, _IDLE_WAIT_S if self._partitions.restoring else commit_s)
+        started, uncommitted = time.monotonic(), 0
+        while consumed:
+            self._dispatch(consumed)
+            uncommitted += len(consumed)
+            is_behind = len(consumed) == _MESSAGES_A_CALL
+            left_s = started + commit_s * (_BEHIND_FACTOR if is_behind else 1) - time.monotonic()
+            if left_s <= 0 or uncommitted >= _MOST_UNCOMMITTED or self._holds_many_dead_letters():
+                break
+            consumed = self._poll(_MESSAGES_A_CALL, min(left_s, commit_s))
+
+    def _poll(self, count: int, timeout_s: float) -> list[Message]:
+        consumed = self._member.consume(count, timeout_s)
+        if self._callback_error:
+            raise self._callback_error
+        return consumed
+
+    def _dispatch(self, consumed: list[Message]) -> None:
+        started = time.monotonic()
+        runs, events = by_partition(consumed)
+        for partition, messages in runs.items():
+            if task := self._partitions.running.get(partition):
+                with self._guarding(task):
+                    task.take(messages, self._feeds, self._view)
+        if runs:
+            self._monitor.batch_seconds.observe(time.monotonic() - started)
+        for event in events:
+            error, task = cast(KafkaError, event.error()), self._partitions.running.get(event.partition())
+            if error.code() == KafkaError._PARTITION_EOF:
+                if task:
+                    task.reach(offset_of(event))
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                self._partitions.restore([task.partition] if task else [], self._view)
+            elif error.fatal() or error.code() in DENIED:
+                raise KafkaException(error)
+            else:
+                _log.warning(f"the consumer reports: {error.str()}")
+
+    def _holds_many_dead_letters(self) -> bool:
+        held = sum(task.outbox.tally.dead_bytes for task in self._partitions.running.values())
+        return held > _MOST_UNCOMMITTED_BYTES
+
+    def _take_due_snapshots(self) -> None:
+        due = [task for task in self._partitions.running.values() if task.wants_snapshot]
+        for task in sorted(due, key=lambda task: -task.unsaved_records)[:_SNAPSHOTS_A_COMMIT]:
+            with self._guarding(task):
+                task.take_snapshot(self._view)
+
+    def _commit(self) -> None:
+        partitions, started = self._partitions, time.monotonic()
+        tasks = [task for task in partitions.running.values() if task.checkpoint() != task.committed]
+        try:
+            if tasks:
+                self._committer.commit(tasks)
+        except AbortedError as error:
+            self._note_failure(f"a transaction was aborted, and will be sent again: {error}")
+            return
+        except OutcomeUnknownError as error:
+            self._note_lost_producer(error)
+            partitions.restore(partitions.running, self._view)
+            return
+        if tasks or not partitions.restoring:
+            self._failing_since = None
+        for task in tasks:
+            self._monitor.committed(task)
+            task.committed, task.outbox = task.checkpoint(), Outbox()
+        if tasks:
+            self._monitor.commit_seconds.observe(time.monotonic() - started)
+        partitions.restore([task.partition for task in tasks if task.is_choked], self._view)
+
+    def _note_failure(self, what: str) -> None:
+        self._monitor.aborts.inc()
+        _log.warning(what)
+        self._failing_since = self._failing_since or time.monotonic()
+        if time.monotonic() - self._failing_since > self._settings.patience_seconds:
+            raise InputError(f"nothing could be committed for {self._settings.patience_seconds} s: {what}")
+
+    def _note_lost_producer(self, error: OutcomeUnknownError) -> None:
+        self._note_failure(f"the producer failed, so every shard is restored from Kafka: {error}")
+        lost = self._lost_producers
+        lost.append(time.monotonic())
+        if len(lost) == lost.maxlen and lost[-1] - lost[0] < self._settings.patience_seconds:
+            raise InputError(f"the producer keeps failing; do two workers share an instance name? {error}")
+
+    def _guarding(self, task: Task) -> AbstractContextManager[None]:
+        return self._partitions.guarding(task.partition, self._view)
+
+    def _assigned(self, partitions: list[int]) -> None:
+        self._is_member = True
+        self._partitions.assign(partitions, self._view)
+        self._monitor.rebalanced("assigned", partitions)
+
+    def _revoked(self, partitions: list[int]) -> None:
+        self._hand_over(partitions)
+        self._monitor.rebalanced("revoked", partitions)
+
+    def _lost(self, partitions: list[int]) -> None:
+        self._is_member = False
+        self._partitions.release(partitions)
+        self._monitor.rebalanced("lost", partitions)
+
+    def _hand_over(self, partitions: list[int]) -> None:
+        """A last snapshot spares the next owner a replay. If the commit fails, it replays."""
+        for partition in partitions:
+            if (task := self._partitions.running.get(partition)) and task.unsaved_records:
+                with self._guarding(task):
+                    task.take_snapshot(self._view)
+        self._commit()
+        self._partitions.release(partitions)
+
+    def _callback(
+        self, handle: Callable[[list[int]], None]
+    ) -> Callable[[Consumer, list[TopicPartition]], None]:
+        """An exception that left a rebalance callback would not stop the rebalance, so it is raised later."""
+
+        def callback(_: Consumer, places: list[TopicPartition]) -> None:
+            try:
+                handle([place.partition for place in places])
+            except Exception as error:
+                self._partitions.release(self._partitions.owned)
+                self._callback_error = error
+
+        return callback

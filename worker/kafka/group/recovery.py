@@ -1,0 +1,93 @@
+"""Going on after a stop that needs a person.
+
+`recover` only appends a request to the journal. The partition's owner carries it out, so the
+change is fenced like any other commit and the rest of the group keeps running.
+"""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+
+from ingest.errors import InputError
+from worker.kafka.group.progress import Progress, Replay
+from worker.kafka.group.restore import new_progress, restore
+from worker.kafka.group.stop import StopError
+from worker.kafka.group.stored import Stored
+from worker.kafka.group.task import Task
+from worker.kafka.messages.events import unpack_event
+from worker.kafka.messages.journal import REQUEST, Entry, Kind
+from worker.kafka.reader import headers_of
+
+_LET_THROUGH = -(2**62)  # a dead-letter run that a person has seen does not stop the partition again
+_log = logging.getLogger("ccrwatch")
+
+
+def restore_or_recover(stored: Stored) -> Task:
+    try:
+        return restore(stored)
+    except StopError as stop:
+        if not stop.needs_recover or not stored.journal_tail or stored.journal_tail[-1].kind != Kind.RECOVER:
+            raise
+    return _carry_out(stored.journal_tail[-1], stored)
+
+
+def published_until(stored: Stored) -> int | None:
+    """The input offset before which everything has been published, or None if nothing has."""
+    input_id = stored.view.topic_ids["transactions"]
+    if stored.checkpoint and stored.checkpoint.input_id == input_id:
+        return stored.checkpoint.next_offset
+    snapshot = next(stored.snapshots(), None)
+    if stored.checkpoint or (snapshot and snapshot.position.topic_ids["transactions"] != input_id):
+        return None
+    own = [entry.offset for entry in stored.journal_tail if entry.sequence != REQUEST]
+    reached = own[-1:] + ([snapshot.position.next_offset] if snapshot else [])
+    # With the offset lost, the outputs are the only witness of the last commits.
+    reader, partition = stored.feeds.reader, stored.partition
+    last: dict[tuple[str | None, int | None], int] = {}
+    for message in reader.everything(stored.topics.alerts):
+        if (event := unpack_event(message.value())) and event["partition"] == partition:
+            last[message.topic(), message.partition()] = event["offset"] + 1
+    for message in reader.everything(stored.topics.dead_letters):
+        headers = headers_of(message)
+        if headers.get("source-partition") == str(partition) and headers.get("source-offset", "").isdecimal():
+            last[message.topic(), message.partition()] = int(headers["source-offset"]) + 1
+    # Offsets past the input's end belong to an earlier topic of that name.
+    return max((each for each in reached + list(last.values()) if each <= stored.input.stop), default=None)
+
+
+def _carry_out(request: Entry, stored: Stored) -> Task:
+    progress = _salvage(stored, request.subject) or new_progress(stored, request.offset)
+    position = progress.position
+    position.topic_ids, position.next_offset = stored.view.topic_ids, request.offset
+    position.entries = max(entry.sequence for entry in stored.journal_tail) + 1
+    position.dead_run = _LET_THROUGH if position.dead_run >= stored.cluster.settings.dead_letter_run else 0
+    task = Task(progress, stored.cluster.settings, None)
+    task.write_entry(Kind.GAP, request.subject)
+    task.take_snapshot(stored.view, starts_segment=True)
+    _log.warning(f"partition {stored.partition} goes on from offset {request.offset}, as `recover` asked")
+    return task
+
+
+def _salvage(stored: Stored, until: int) -> Progress | None:
+    """The newest sound snapshot, taken through as much of what followed it as is left."""
+    ids = stored.view.topic_ids
+    for snapshot in stored.snapshots():
+        was = snapshot.position.topic_ids
+        if was["models"] != ids["models"]:
+            return None
+        try:
+            progress = Progress.of(snapshot, stored.partition, stored.feeds)
+        except InputError:
+            continue
+        start = max(progress.position.next_offset, stored.input.start)
+        span = range(
+            start, min(until, stored.input.stop) if was["transactions"] == ids["transactions"] else 0
+        )
+        entries = stored.entries_after(snapshot) if was["cases"] == ids["cases"] else ()
+        with suppress(InputError):  # verdicts that the replay did not reach are applied live
+            Replay(progress, entries, stored.feeds).run(span)
+        if was["cases"] != ids["cases"]:
+            progress.position.cases_offset = 0
+        return progress
+    return None

@@ -1,0 +1,1 @@
+"""What each topic's messages look like."""

@@ -1,0 +1,103 @@
+"""Input messages to records, and refused ones to dead letters."""
+
+from __future__ import annotations
+
+from operator import countOf
+from typing import NamedTuple, cast
+
+import numpy as np
+from confluent_kafka import Message
+
+from ingest.batch import Batch
+from ingest.ccr.layout import Layout
+from ingest.ccr.records import FAULTS, decode, describe_fault
+from ingest.jit import Ints
+from worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
+from worker.kafka.reader import headers_of, offset_of
+
+REASONS = ("null", "empty", "truncated", "oversized", "wrong_recipe", *FAULTS.values())
+
+_MOST_KEY_BYTES = 1000
+
+
+class Refused(NamedTuple):
+    message: Message
+    reason: str
+    detail: str  # may quote the record, so it goes to the dead letter and never to a log
+
+
+class Parsed(NamedTuple):
+    batch: Batch
+    offsets: Ints
+    messages: list[Message]  # the batch's own
+    refused: list[Refused]  # in order
+
+
+def parse_records(messages: list[Message], layout: Layout, features: int) -> Parsed:
+    """Messages of one partition, in order."""
+    needed = layout.prefix_bytes + features
+    refused = []
+    sizes = set(map(len, messages))
+    if not _are_plainly_sound(messages, sizes, layout, needed):
+        checked = [(message, _refusal(message, layout, needed)) for message in messages]
+        refused = [Refused(message, *refusal) for message, refusal in checked if refusal]
+        messages = [message for message, refusal in checked if not refusal]
+    values = cast(list[bytes], map(Message.value, messages))
+    joined = b"".join(values if sizes == {needed} else [value[:needed] for value in values])
+    rows = np.frombuffer(joined, np.uint8).reshape(len(messages), needed)
+    batch, faults = decode(rows, layout, features)
+    if faults.any():
+        for row in np.flatnonzero(faults).tolist():
+            fault = int(faults[row])
+            refused.append(Refused(messages[row], FAULTS[fault], describe_fault(rows[row], fault, layout)))
+        refused.sort(key=lambda each: offset_of(each.message))
+        batch, messages = batch[faults == 0], [messages[row] for row in np.flatnonzero(faults == 0)]
+    return Parsed(batch, _offsets(messages), messages, refused)
+
+
+def _offsets(messages: list[Message]) -> Ints:
+    if messages and offset_of(messages[-1]) - offset_of(messages[0]) == len(messages) - 1:
+        return np.arange(offset_of(messages[0]), offset_of(messages[-1]) + 1)
+    return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+
+
+def _longest(layout: Layout) -> int:
+    """Our files leave off unused slots, so a message may be as wide as the default layout all the same."""
+    return layout.record_bytes + max(Layout.slots - layout.slots, 0)
+
+
+def _are_plainly_sound(messages: list[Message], sizes: set[int], layout: Layout, needed: int) -> bool:
+    """A quick look that runs no Python per message. False only means "look at each"."""
+    if not messages or min(sizes) < needed or max(sizes) > _longest(layout):
+        return False
+    alike = countOf(map(Message.headers, messages), messages[0].headers()) == len(messages)
+    return alike and not _refusal(messages[0], layout, needed)
+
+
+def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] | None:
+    recipe = headers_of(message).get("recipe", layout.recipe)
+    if recipe != layout.recipe:
+        return "wrong_recipe", f"binned by recipe {recipe[:200]!r}, and the model's is {layout.recipe!r}"
+    if message.value() is None:
+        return "null", "the message has no value"
+    if len(message) == 0:
+        return "empty", "the message has no bytes"
+    if len(message) < needed:
+        return "truncated", f"{len(message):,} bytes, and the model needs {needed:,}"
+    if len(message) > _longest(layout):
+        return "oversized", f"{len(message):,} bytes, and a record has at most {_longest(layout):,}"
+    return None
+
+
+def dead_letter(refused: Refused) -> Outgoing:
+    message = refused.message
+    headers = {
+        "reason": refused.reason,
+        "detail": refused.detail,
+        "source-topic": str(message.topic()),
+        "source-partition": str(message.partition()),
+        "source-offset": str(message.offset()),
+        "source-bytes": str(len(message)),
+    }
+    key, value = message.key(), message.value()
+    return Outgoing(key and key[:_MOST_KEY_BYTES], value and value[:CHUNK_BYTES], headers)

@@ -1,0 +1,94 @@
+"""Snapshots, and the note on a committed offset that leads to the latest."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from confluent_kafka import TopicPartition
+
+from ingest.errors import InputError
+from model.envelope import seal, unseal
+from model.fitted import refusing_nonsense
+from model.learner import State
+from model.shard.shard import STEP_VERSION
+from worker.kafka.messages.chunks import Outgoing, Whole, split
+
+RECENT_SNAPSHOTS, DAILY_SNAPSHOTS = 2, 7
+
+_NOTE_PREFIX = "ccrwatch1 "
+
+
+@dataclass
+class Position:
+    """How far a shard has come in each topic."""
+
+    topic_ids: dict[str, str]  # by role
+    next_offset: int
+    cases_offset: int
+    model_position: int
+    entries: int = 0  # written to the journal so far
+    digest: int = 0  # a CRC of every score so far, against which a replay is checked
+    dead_run: int = 0  # dead letters since the last sound record
+    last_case_ms: int | None = None  # when the latest case was labelled
+    journal_offset: int = 0  # in a snapshot: every later entry lies at or after this
+    recent_snapshots: int = 0
+    daily_snapshots: int = 0
+    last_daily_ms: int = 0
+
+
+class Snapshot(NamedTuple):
+    position: Position
+    shard: State
+    step_version: int
+
+
+class SnapshotNote(NamedTuple):
+    name: str
+    offset: int  # its chunks lie at or after this
+    taken_ms: int
+    size_bytes: int
+    next_offset: int
+
+
+class Checkpoint(NamedTuple):
+    """The metadata of a committed offset. An offset without it was not committed by a worker."""
+
+    next_offset: int
+    input_id: str
+    entries: int
+    digest: int
+    model: str
+    cases_offset: int
+    snapshot: SnapshotNote
+
+    def note(self) -> str:
+        return _NOTE_PREFIX + json.dumps(self, separators=(",", ":"))
+
+    @staticmethod
+    def on(committed: TopicPartition) -> Checkpoint | None:
+        """It may be for another offset: some tools move an offset and keep its metadata."""
+        if not (committed.metadata or "").startswith(_NOTE_PREFIX):
+            return None
+        try:
+            *fields, snapshot = json.loads((committed.metadata or "").removeprefix(_NOTE_PREFIX))
+            return Checkpoint._make([*fields, SnapshotNote(*snapshot)])
+        except (ValueError, TypeError):
+            return None
+
+
+def snapshot_messages(position: Position, shard: State, key: str) -> tuple[str, list[Outgoing]]:
+    """A new name, and the chunks."""
+    name = uuid.uuid4().hex[:16]
+    content = {"position": asdict(position), "shard": shard, "step_version": STEP_VERSION}
+    return name, split(seal("snapshot", content), key, name)
+
+
+def parse_snapshot(whole: Whole) -> Snapshot:
+    if whole.content is None:
+        raise InputError("the snapshot is incomplete")
+    content = unseal("snapshot", whole.content)
+    with refusing_nonsense("snapshot"):
+        return Snapshot(Position(**content["position"]), dict(content["shard"]), int(content["step_version"]))

@@ -1,0 +1,167 @@
+"""Read fixed ranges of a topic to their true end, outside the consumer group."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Iterable, Mapping
+from itertools import groupby
+from threading import Event
+from typing import Self, cast
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from ingest.errors import InputError
+from worker.kafka.clients import new_reader, transaction_timeout_s
+from worker.kafka.cluster import Cluster
+
+_MESSAGES_A_CALL = 2048
+_WAIT_S = 0.005
+_BROKER_SWEEP_S = 30  # how long a broker may take to abort a transaction that has timed out
+
+
+class ExpiredError(InputError):
+    """The range asked for is no longer, or not yet, in the topic."""
+
+
+class CancelledError(Exception):
+    pass
+
+
+class Reader:
+    """One range at a time, from one thread. Setting `cancelled` ends a read from another."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.cancelled = Event()
+        self._consumer = new_reader(cluster.settings)
+        self._stall_s = transaction_timeout_s(cluster.settings) + _BROKER_SWEEP_S
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def messages(self, topic: str, partition: int, span: range) -> Generator[Message, None, None]:
+        for _, messages in self.read(topic, {partition: span}):
+            yield from messages
+
+    def everything(self, topic: str, since_ms: int | None = None) -> Generator[Message, None, None]:
+        """All that the topic holds now, or all that was published since a time."""
+        spans = self.cluster.spans(topic)
+        if since_ms is not None:
+            starts = self.cluster.offsets_at(topic, spans, since_ms)
+            spans = {partition: range(starts[partition], span.stop) for partition, span in spans.items()}
+        for _, messages in self.read(topic, spans):
+            yield from messages
+
+    def read(
+        self, topic: str, spans: Mapping[int, range]
+    ) -> Generator[tuple[int, list[Message]], None, None]:
+        """Runs of committed messages with their partition, in order within each partition.
+
+        Markers, aborted messages and compaction leave gaps, so a range may end with no message
+        at its last offset: the broker's end-of-partition event then says that it is complete.
+        """
+        stops = {partition: span.stop for partition, span in spans.items() if span}
+        if not stops:
+            return
+        self._consumer.assign([TopicPartition(topic, each, spans[each].start) for each in stops])
+        try:
+            deadline = time.monotonic() + self._stall_s
+            while stops:
+                self._check_cancelled()
+                runs, events = by_partition(self._consumer.consume(_MESSAGES_A_CALL, _WAIT_S))
+                for partition, messages in runs.items():
+                    if partition in stops:
+                        stop = stops[partition]
+                        if offset_of(messages[-1]) >= stop - 1:
+                            messages = [message for message in messages if offset_of(message) < stop]
+                            self._finish(topic, partition, stops)
+                        if messages:
+                            yield partition, messages
+                for event in events:
+                    self._handle(topic, event, stops)
+                if runs:
+                    deadline = time.monotonic() + self._stall_s
+                elif time.monotonic() > deadline:
+                    raise TimeoutError(
+                        f"{topic}[{min(stops)}]: nothing came for {self._stall_s:.0f} s; "
+                        "the broker is down, or a transaction on this partition is still open"
+                    )
+        finally:
+            self._consumer.unassign()
+
+    def committed(self, partitions: Iterable[int]) -> dict[int, TopicPartition]:
+        """The group's input offsets, once no transaction that holds them is undecided."""
+        wanted = [TopicPartition(self.cluster.topics.transactions, partition) for partition in partitions]
+        deadline = time.monotonic() + self._stall_s
+        while True:
+            self._check_cancelled()
+            try:
+                found = self._consumer.committed(wanted, timeout=2)
+                for place in found:
+                    if place.error:
+                        raise KafkaException(place.error)
+                return {place.partition: place for place in found}
+            except KafkaException as error:
+                if is_denied(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _check_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise CancelledError
+
+    def _finish(self, topic: str, partition: int, stops: dict[int, int]) -> None:
+        del stops[partition]
+        if stops:
+            self._consumer.incremental_unassign([TopicPartition(topic, partition)])
+
+    def _handle(self, topic: str, event: Message, stops: dict[int, int]) -> None:
+        error, partition = cast(KafkaError, event.error()), event.partition()
+        if error.code() == KafkaError._PARTITION_EOF:
+            if partition in stops and offset_of(event) >= stops[partition]:
+                self._finish(topic, partition, stops)
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise ExpiredError(f"{topic}[{partition}]: the offset to read has expired or does not exist")
+        elif error.fatal() or error.code() in DENIED:
+            raise KafkaException(error)
+
+
+DENIED = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
+
+
+def is_denied(error: Exception) -> bool:
+    """Trying again will not help."""
+    return isinstance(error, KafkaException) and error.args[0].code() in DENIED
+
+
+def by_partition(consumed: list[Message]) -> tuple[dict[int, list[Message]], list[Message]]:
+    """Split what `consume` gave into each partition's messages, and the events among them."""
+    events = []
+    if any(map(Message.error, consumed)):
+        events = [message for message in consumed if message.error() is not None]
+        consumed = [message for message in consumed if message.error() is None]
+    runs: dict[int, list[Message]] = {}
+    for partition, run in groupby(consumed, Message.partition):
+        runs.setdefault(cast(int, partition), []).extend(run)
+    return runs, events
+
+
+def offset_of(message: Message) -> int:
+    return cast(int, message.offset())
+
+
+def headers_of(message: Message) -> dict[str, str]:
+    """The last value of each header, as text."""
+    pairs = cast(list[tuple[str, bytes | None]], message.headers() or [])
+    return {name: (value or b"").decode(errors="replace") for name, value in pairs}

@@ -1,0 +1,62 @@
+"""Write messages, and know that they arrived."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice, repeat
+from operator import length_hint
+
+from confluent_kafka import KafkaException, Producer
+
+from worker.kafka.clients import new_producer, transaction_timeout_s
+from worker.kafka.messages.chunks import Outgoing
+from worker.settings import Settings
+
+ANY_PARTITION = -1
+
+_QUEUE_WAIT_S = 0.005
+
+
+def send(producer: Producer, topic: str, partition: int, messages: Iterable[Outgoing]) -> None:
+    for key, value, headers in messages:
+        send_alike(producer, topic, [key], [value], partition, headers)
+
+
+def send_alike(
+    producer: Producer,
+    topic: str,
+    keys: Sequence[bytes | None],
+    values: Sequence[bytes | None],
+    partition: int = ANY_PARTITION,
+    headers: dict[str, str] | None = None,
+) -> None:
+    """Messages that share their headers, with no Python run per message. Waits while the queue is full."""
+    # Past the key, `produce` takes: partition, callback, on_delivery, timestamp, headers.
+    rest = [partition, None, None, 0, list(headers.items())] if headers else [partition]
+    sent = 0
+    while sent < len(values):
+        unsent = iter(values[sent:] if sent else values)
+        try:
+            calls = map(producer.produce, repeat(topic), unsent, islice(keys, sent, None), *map(repeat, rest))
+            deque(calls, maxlen=0)
+            return
+        except BufferError:
+            sent = len(values) - length_hint(unsent) - 1
+            producer.poll(_QUEUE_WAIT_S)
+
+
+@contextmanager
+def transaction(settings: Settings, transactional_id: str) -> Iterator[Producer]:
+    """For commands: all that the block sends is committed, or none of it."""
+    producer = new_producer(settings, f"{settings.name}-{transactional_id}")
+    producer.init_transactions(transaction_timeout_s(settings) + 5)
+    producer.begin_transaction()
+    try:
+        yield producer
+    except BaseException as error:
+        if not (isinstance(error, KafkaException) and error.args[0].fatal()):
+            producer.abort_transaction()
+        raise
+    producer.commit_transaction()

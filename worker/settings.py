@@ -1,0 +1,161 @@
+"""A deployment's settings: flags, then CCRWATCH_* variables, then a TOML file.
+
+None of them affects a score or an alert; what does travels in the promoted model.
+"""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ingest.errors import InputError
+
+PREFIX = "CCRWATCH_"
+DEFAULT_FILE = Path("ccrwatch.toml")
+
+_CHOICES = {"emit": ("all", "alerts"), "event_format": ("msgpack", "json")}
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+# Exactly-once rests on these.
+_RESERVED = {
+    "auto.offset.reset", "enable.auto.commit", "enable.auto.offset.store", "enable.idempotence",
+    "enable.partition.eof", "group.id", "isolation.level", "transactional.id", "allow.auto.create.topics",
+    "delivery.report.only.error",
+}  # fmt: skip
+
+
+class Topics(NamedTuple):
+    transactions: str
+    alerts: str
+    cases: str
+    models: str
+    snapshots: str
+    journal: str
+    dead_letters: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    bootstrap: str = "127.0.0.1:9092"
+    name: str = "ccrwatch"
+    instance: str = ""
+    emit: str = "all"
+    event_format: str = "msgpack"
+    metrics: str = ""
+    commit_ms: int = 100
+    snapshot_records: int = 200_000
+    snapshot_seconds: int = 600
+    dead_letter_run: int = 1000
+    patience_seconds: int = 300
+    stuck_seconds: int = 120
+    renamed_topics: Mapping[str, str] = field(default_factory=dict)
+    kafka: Mapping[str, str] = field(default_factory=dict, repr=False)  # may hold secrets
+
+    @property
+    def topics(self) -> Topics:
+        usual = {role: f"{self.name}.{role.replace('_', '-')}" for role in Topics._fields}
+        return Topics(**{**usual, **self.renamed_topics})
+
+    @property
+    def flags(self) -> str:
+        """What a suggested command needs to reach this deployment."""
+        return "" if self.name == Settings.name else f" --name {self.name}"
+
+
+_PLAIN = {each.name: each.default for each in fields(Settings) if isinstance(each.default, str | int)}
+
+
+def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file: Path | None) -> Settings:
+    """`flags` has the shape of the TOML file, with None for whatever was not given."""
+    file = file or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
+    layers = [(str(file), _read_toml(file))] if file else []
+    layers += [("the environment", _from_environment(environment)), ("the command line", flags)]
+    plain: dict[str, Any] = {}
+    topics: dict[str, str] = {}
+    kafka: dict[str, str] = {}
+    for origin, layer in layers:
+        for key, value in layer.items():
+            if key == "kafka" and isinstance(value, dict):
+                kafka |= _kafka_properties(origin, value)
+            elif key == "topics" and isinstance(value, dict):
+                topics |= _renamed_topics(origin, value)
+            elif value is not None:
+                plain[key.replace("-", "_")] = _plain_value(origin, key.replace("-", "_"), value)
+        if "bootstrap.servers" in kafka:
+            plain["bootstrap"] = kafka.pop("bootstrap.servers")
+    settings = Settings(**plain, renamed_topics=topics, kafka=kafka)
+    for topic in settings.topics:
+        if not _TOPIC_NAME.fullmatch(topic):
+            raise InputError(f"{topic!r} cannot name a topic: use letters, digits, '.', '_' and '-'")
+        if settings.topics.count(topic) > 1:
+            raise InputError(f"{topic} is named for two purposes; each needs a topic of its own")
+    return settings
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{file}: not TOML: {error}") from error
+
+
+def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    layer: dict[str, Any] = {"kafka": {}, "topics": {}}
+    for variable, value in environment.items():
+        if not variable.startswith(PREFIX) or not value:
+            continue
+        key = variable.removeprefix(PREFIX).lower()
+        if key.startswith("kafka_"):
+            layer["kafka"][key.removeprefix("kafka_").replace("_", ".")] = value
+        elif key.startswith("topic_"):
+            layer["topics"][key.removeprefix("topic_")] = value
+        elif key in _PLAIN:
+            layer[key] = value
+    return layer
+
+
+def _plain_value(origin: str, key: str, value: object) -> str | int:
+    if key not in _PLAIN:
+        raise InputError(f"{origin}: unknown setting {key!r}; there are {', '.join(_PLAIN)}, topics, kafka")
+    if key == "bootstrap" and isinstance(value, list):
+        value = ",".join(map(str, value))
+    text = str(value).strip()
+    if isinstance(_PLAIN[key], int):
+        if not re.fullmatch(r"[0-9]{1,15}", text) or int(text) == 0:
+            raise InputError(f"{origin}: {key} must be a whole number above 0, not {value!r}")
+        return int(text)
+    if key in _CHOICES:
+        if text.lower() not in _CHOICES[key]:
+            raise InputError(f"{origin}: {key} must be {' or '.join(_CHOICES[key])}, not {value!r}")
+        return text.lower()
+    return text
+
+
+def _renamed_topics(origin: str, table: dict[str, Any]) -> dict[str, str]:
+    renamed = {role.replace("-", "_"): str(topic) for role, topic in table.items()}
+    for role in renamed.keys() - set(Topics._fields):
+        raise InputError(f"{origin}: unknown topic {role!r}; there are {', '.join(Topics._fields)}")
+    return renamed
+
+
+def _kafka_properties(origin: str, table: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """TOML reads an unquoted `sasl.username` as nested tables. `NAME.file` reads NAME from a file."""
+    properties: dict[str, str] = {}
+    for key, value in table.items():
+        name = prefix + key
+        if isinstance(value, dict):
+            properties |= _kafka_properties(origin, value, f"{name}.")
+        elif name.removesuffix(".file") in _RESERVED:
+            raise InputError(f"{origin}: ccrwatch sets {name} itself, because its guarantees depend on it")
+        elif name.endswith(".file"):
+            try:
+                secret = Path(str(value)).read_text(encoding="utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError(f"{value}: the value of {name} is not UTF-8 text") from None
+            properties[name.removesuffix(".file")] = secret.rstrip("\r\n")
+        else:
+            properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return properties
