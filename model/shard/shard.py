@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -59,9 +59,13 @@ class Shard:
     traffic: Traffic
     budget: Budget
     learning_since_ms: int | None = None
+    sampled: float = 1.0  # the share of real traffic that a backtest's files hold; no part of a snapshot
 
     @staticmethod
-    def start(model: Model, partitions: int) -> Shard:
+    def start(model: Model, partitions: int, sampled: float = 1.0) -> Shard:
+        if sampled < 1:
+            policy = replace(model.policy, alerts_per_day=model.policy.alerts_per_day * sampled)
+            model = replace(model, policy=policy, rhythm=model.rhythm.scaled(model.rhythm.per_day * sampled))
         shard = Shard(
             model,
             model.new_learner(),
@@ -69,6 +73,7 @@ class Shard:
             EventTime(model.training.end_ms),
             Traffic.start(model.rhythm, partitions),
             Budget(np.zeros(BINS)),
+            sampled=sampled,
         )
         shard._expect_the_models_scores()
         return shard
@@ -84,6 +89,13 @@ class Shard:
             stop = row + self._records_until_a_change(batch.times_ms[row:], next_due_ms)
             self._score(batch[row:stop], row, scored, explain)
             row = stop
+
+    def preview(self, batch: Batch, explain: bool = False) -> Scored:
+        """Score at the current threshold, learning and spending nothing: for records outside a sample."""
+        scores = sigmoids(self.learner.score(batch.codes))
+        alerts = scores >= self.threshold
+        rows = np.flatnonzero(alerts).tolist() if explain else []
+        return Scored(scores, alerts, {row: self.learner.explain(batch.codes[row]) for row in rows})
 
     def apply(self, verdict: Verdict) -> None:
         key = id_key(verdict.id)
@@ -181,7 +193,8 @@ class Shard:
         if self.model.frozen:
             logits = self.learner.score(batch.codes)
         else:
-            logits, explanations = self.learner.step(records, 1 / self.share, self._explain_from(explain))
+            weight = 1 / (self.share * self.sampled)
+            logits, explanations = self.learner.step(records, weight, self._explain_from(explain))
         if not np.isfinite(logits).all():
             raise NonFiniteError
 

@@ -1,0 +1,1 @@
+"""Replay history through the same shards as the worker, and judge what they did."""
