@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from stat import S_ISREG
@@ -13,11 +13,11 @@ import numpy as np
 from ingest.batch import Batch
 from ingest.ccr.header import choose_layout, format_header
 from ingest.ccr.layout import HEADER_BYTES, Layout
-from ingest.ccr.records import decode, describe_fault, encode
+from ingest.ccr.records import decode, describe_fault, encode, with_slots
 from ingest.errors import InputError
 from ingest.jit import Bytes
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20  # small enough to stay in the cache between reading and scoring
 MAX_BATCH_RECORDS = 16_384
 
 
@@ -109,10 +109,23 @@ class CcrWriter:
         stream.write(format_header(self.layout))
 
     def write(self, batch: Batch) -> None:
-        unused_slots = self.layout.slots - batch.codes.shape[1]
-        if unused_slots < 0:
+        if batch.codes.shape[1] > self.layout.slots:
             raise ValueError(f"{batch.codes.shape[1]} codes do not fit in {self.layout.slots} slots")
-        rows = encode(batch, self.layout)
-        self._stream.write(
-            (np.pad(rows, ((0, 0), (0, unused_slots))) if unused_slots else rows).reshape(-1).data
-        )
+        self._stream.write(encode(with_slots(batch, self.layout.slots), self.layout).reshape(-1).data)
+
+
+def check_alike(files: Sequence[CcrFile]) -> None:
+    """Refuse files that were not all binned by one recipe."""
+    for file in files:
+        if file.layout.recipe != files[0].layout.recipe:
+            raise InputError(
+                f"{file.path}: binned by recipe {file.layout.recipe}, "
+                f"but {files[0].path} by recipe {files[0].layout.recipe}"
+            )
+
+
+def files_in(folder: Path) -> list[Path]:
+    """A folder's files by name, without hidden files and spreadsheets' lock files."""
+    return sorted(
+        path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~$"))
+    )

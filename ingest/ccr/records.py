@@ -48,6 +48,15 @@ def encode(batch: Batch, layout: Layout) -> Bytes:
     return rows
 
 
+def with_slots(batch: Batch, slots: int) -> Batch:
+    """The same records with exactly this many codes: unused slots are 0."""
+    if batch.codes.shape[1] == slots:
+        return batch
+    codes = np.zeros((len(batch), slots), np.uint8)
+    codes[:, : batch.codes.shape[1]] = batch.codes[:, :slots]
+    return Batch(batch.ids, batch.times_ms, codes)
+
+
 def describe_fault(row: Bytes, fault: int, layout: Layout) -> str:
     """What is wrong with one raw record, for a person."""
     prefix = row[: layout.prefix_bytes].tobytes().decode("latin-1")

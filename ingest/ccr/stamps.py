@@ -102,7 +102,7 @@ def _parse_calendar(stamps: Bytes, plan: Ints) -> tuple[Ints, Flags]:
                 fits &= stamps[row, place] == plan[place, 1]
             else:
                 digit = np.int64(stamps[row, place]) - _ZERO
-                fits &= 0 <= digit <= 9
+                fits &= bool(0 <= digit <= 9)
                 fields[plan[place, 0]] += digit * plan[place, 1]
         year, month, day = century + fields[_YEAR], fields[_MONTH], fields[_DAY]
         hour, minute, second = fields[_HOUR], fields[_MINUTE], fields[_SECOND]

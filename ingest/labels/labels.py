@@ -1,0 +1,65 @@
+"""Labels by id, and how they join records."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ingest.batch import Batch, id_keys
+from ingest.errors import InputError
+from ingest.jit import Keys
+from ingest.verdict import Finding, Verdict
+
+NOT_A_CASE = "O0"
+CASE_TYPE = "[A-Z][0-9]"
+
+
+class Label(NamedTuple):
+    id: str
+    finding: Finding = Finding.CASE
+    case_type: str = ""
+    labelled_at_ms: int | None = None  # None: the record's time plus the label delay
+
+
+def parse_case_type(text: str) -> str:
+    case_type = text.strip().upper()
+    if case_type and not re.fullmatch(CASE_TYPE, case_type):
+        raise InputError(f"case type {text!r} is not a letter and a digit, such as N9")
+    return case_type
+
+
+@dataclass(frozen=True)
+class Labels:
+    by_id: dict[str, list[Label]] = field(default_factory=dict)  # in file order
+    case_records: Batch | None = None  # from case files: in time order, once per id
+    recipe: str | None = None  # of the case files
+    case_files: tuple[Path, ...] = ()
+
+    def verdicts(self, batch: Batch, label_delay_ms: int) -> list[tuple[int, Verdict]]:
+        """A row and a verdict for every label on these records: by row, and then in order of arrival."""
+        if not self.by_id:
+            return []
+        keys = id_keys(batch.ids)
+        is_labelled = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+        found = []
+        for row in np.flatnonzero(is_labelled).tolist():
+            time_ms, codes = int(batch.times_ms[row]), batch.codes[row].copy()
+            arrivals = [
+                (time_ms + label_delay_ms if label.labelled_at_ms is None else label.labelled_at_ms, label)
+                for label in self.by_id.get(batch.ids[row].decode(), ())
+            ]
+            for arrival_ms, label in sorted(arrivals, key=lambda arrival: arrival[0]):
+                verdict = Verdict(
+                    label.id, label.finding, label.case_type, max(arrival_ms, time_ms), time_ms, codes
+                )
+                found.append((row, verdict))
+        return found
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return np.sort(id_keys(np.array(list(self.by_id), np.bytes_)))

@@ -1,0 +1,1 @@
+"""CSV and Parquet tables, as people save them."""

@@ -1,0 +1,179 @@
+"""Find the table in a CSV file, and read it a block of rows at a time."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from ingest.errors import InputError
+from ingest.tables.cells import column_key
+
+PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
+BLOCK_CHARACTERS = 16 << 20
+MAX_ROW_CHARACTERS = 4 << 20
+
+_SEPARATORS = ",;\t|"
+_HEAD_LINES = 60
+_TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?\s*(?:[",;\t|]|$)', re.IGNORECASE)
+
+
+class DelimitedFile:
+    def __init__(self, path: Path, known_columns: Collection[str]) -> None:
+        self.path = path
+        self.notes: dict[str, None] = {}  # an ordered set: every pass makes the same notes
+        with self._open() as stream:
+            lines = list(islice(iter(lambda: self._line(stream), ""), _HEAD_LINES))
+        if any("\0" in line for line in lines[:1]):
+            raise InputError(f"{path}: not a CSV file in UTF-8, nor Parquet")
+        known = {column_key(name) for name in known_columns}
+        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+        self.separator = max(splits, key=lambda separator: _fit(splits[separator], known))
+        rows = splits[self.separator]
+        if not rows:
+            raise InputError(f"{path}: the file is empty")
+        self._header_lines = _find_header(rows, known)
+        self.header = rows[self._header_lines]
+        if self._header_lines != min(rows):
+            self.notes[f"Took line {self._header_lines} as the header, and skipped what is above it."] = None
+
+    def frames(
+        self, numeric: Collection[int], block_characters: int, skip_total: bool
+    ) -> Iterator[pl.DataFrame]:
+        """Columns are named by position. They hold text, or floats where `numeric` ones are plain numbers."""
+        with self._open() as stream:
+            for _ in range(self._header_lines):
+                stream.readline()
+            first_line = self._header_lines + 1
+            while text := stream.read(block_characters):
+                is_last = len(text) < block_characters
+                text += self._rest_of_row(stream, text)
+                if is_last and skip_total:
+                    text = self._without_total(text, first_line)
+                lines = text.count("\n") + (not text.endswith("\n"))
+                frame = self._read_regular(text, first_line, lines, numeric)
+                yield self._read_irregular(text, first_line) if frame is None else frame
+                first_line += lines
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        try:
+            with self.path.open(encoding="utf-8-sig") as stream:
+                yield stream
+        except UnicodeDecodeError:
+            raise InputError(f"{self.path}: not UTF-8 text; save it as CSV UTF-8, or as Parquet") from None
+
+    def _line(self, stream: TextIO) -> str:
+        line = stream.readline(MAX_ROW_CHARACTERS)
+        if len(line) == MAX_ROW_CHARACTERS:
+            raise InputError(f"{self.path}: a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
+        return line
+
+    def _rest_of_row(self, stream: TextIO, text: str) -> str:
+        """A block ends at a line end outside quotes. A stray quote only makes it longer."""
+        lines = [self._line(stream)]
+        quotes = lines[0].count('"') + (text.count('"') if '"' in text else 0)
+        characters = 0
+        while quotes % 2 and lines[-1] and characters < MAX_ROW_CHARACTERS:
+            lines.append(self._line(stream))
+            quotes += lines[-1].count('"')
+            characters += len(lines[-1])
+        return "".join(lines)
+
+    def _without_total(self, text: str, first_line: int) -> str:
+        above, line_end, last = text.rstrip(_SEPARATORS + " \n").rpartition("\n")
+        total = _TOTAL.match(last)
+        if not total or not above or total[1] in above:
+            return text
+        line = first_line + above.count("\n") + 1
+        self.notes[f"Skipped the row of totals on line {line:,}."] = None
+        return above + line_end
+
+    def _read_regular(
+        self, text: str, first_line: int, lines: int, numeric: Collection[int]
+    ) -> pl.DataFrame | None:
+        """None unless each line is one whole row."""
+        if '"' in text and f'{self.separator} "' in text:
+            return None
+        width = len(self.header)
+        for floats in (set(numeric), set()) if numeric else (set(),):
+            schema = {str(column): pl.Float64 if column in floats else pl.String for column in range(width)}
+            try:
+                frame = pl.read_csv(text.encode(), has_header=False, separator=self.separator, schema=schema)
+            except pl.exceptions.PolarsError:
+                continue
+            may_be_short = frame.to_series(width - 1).has_nulls()  # polars fills a short row with nulls
+            if frame.height != lines or (may_be_short and text.count(self.separator) != lines * (width - 1)):
+                return None
+            return frame.with_row_index(PLACE, first_line)
+        return None
+
+    def _read_irregular(self, text: str, first_line: int) -> pl.DataFrame:
+        """Slower, but it knows each row's line: for blank lines, line breaks in cells, and mistakes."""
+        width = len(self.header)
+        reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, places, line = [], [], first_line
+        needed = max(column for column, name in enumerate(self.header) if name) + 1
+        try:
+            for row in reader:
+                if any(map(str.strip, row)):
+                    if len(row) < needed or any(map(str.strip, row[width:])):
+                        cause = f"{len(row)} cells, but the header has {width}"
+                        raise InputError(f"{self.path}: line {line:,}: {cause}")
+                    rows.append((row + [""] * (width - len(row)))[:width])
+                    places.append(line)
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{self.path}: line {line:,}: a quote is out of place or never closed ({error})"
+            ) from None
+        frame = pl.DataFrame(rows, schema={str(column): pl.String for column in range(width)}, orient="row")
+        return frame.with_columns(pl.Series(PLACE, places, pl.UInt32))
+
+
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The rows that are not blank, by the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = {}
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[reader.line_num] = cells
+    except csv.Error:  # a cell too long for this separator to be the right one
+        pass
+    return rows
+
+
+def _fit(rows: dict[int, list[str]], known: set[str]) -> tuple[int, int]:
+    """How well a separator splits the file: by the known names it reveals, then by the header's width."""
+    if not rows:
+        return 0, 0
+    header = rows[_find_header(rows, known)]
+    agreeing = sum(len(row) == len(header) for row in rows.values())
+    return _known_names(header, known), (len(header) > 1) * agreeing * _HEAD_LINES + min(
+        len(header), _HEAD_LINES
+    )
+
+
+def _known_names(row: list[str], known: set[str]) -> int:
+    return len(known.intersection(map(column_key, row))) if known else 0
+
+
+def _find_header(rows: dict[int, list[str]], known: set[str]) -> int:
+    """The first row with a known name; failing that, the first that fills most of the table's width."""
+    filled = {line: sum(map(bool, row)) for line, row in rows.items()}
+    usual_width = max(Counter(map(len, rows.values())).items(), key=lambda item: item[::-1])[0]
+    fullest = max(filled[line] for line, row in rows.items() if len(row) == usual_width)
+    wide = [
+        line
+        for line, row in rows.items()
+        if filled[line] + (not row[0]) >= fullest or filled[line] > max(2, fullest / 2)
+    ]
+    named = (line for line in [wide[0], *rows] if _known_names(rows[line], known))
+    return next(named, wide[0])

@@ -1,0 +1,87 @@
+"""Options shared by the commands that read history."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+from ingest.bounds import Bound, parse_bound
+from ingest.ccr.layout import Layout, read_layout
+from ingest.errors import InputError
+from ingest.labels import read_labels
+from ingest.source import Source
+from ingest.times import parse_duration_ms, parse_time_ms
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click
+    """An option's text, read by one of ingest's parsers."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except InputError as error:
+            raise click.ClickException(f"{param.opts[0]}: {error}" if param else str(error)) from None
+
+
+def _parse_fraction(text: str) -> float:
+    above, _, below = text.strip().replace("%", "/100").partition("/")
+    try:
+        if 0 < (fraction := float(above) / float(below or 1)) <= 1:
+            return fraction
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise InputError(f"{text!r} is not a fraction above 0 and at most 1, such as 0.001, 1/1000 or 10%")
+
+
+PATH = click.Path(path_type=Path)
+TIME = Parsed("time", parse_time_ms)
+DURATION = Parsed("duration", parse_duration_ms)
+FRACTION = Parsed("fraction", _parse_fraction)
+_BOUND = Parsed("time|percent", parse_bound)
+
+labels_option = click.option(
+    "--labels",
+    "label_paths",
+    type=PATH,
+    multiple=True,
+    help="A labels table, a case file or a folder of them. Repeat it for more.",
+)
+layout_option = click.option(
+    "--layout",
+    type=Parsed("file", read_layout),
+    help="A TOML file that describes .ccr files without a CCR1 header.",
+)
+from_option = click.option(
+    "--from", "start", type=_BOUND, help="Start at this time, or after this share (60%)."
+)
+to_option = click.option(
+    "--to", "stop", type=_BOUND, help="Stop before this time, or after this share (60%)."
+)
+label_delay_option = click.option(
+    "--label-delay",
+    "label_delay_ms",
+    type=DURATION,
+    default="5d",
+    help="When a label without labelled_at arrives, after its record.",
+)
+sampled_option = click.option(
+    "--sampled",
+    type=FRACTION,
+    default=1.0,
+    help="The files hold every labelled case, but only this share of the other records.",
+)
+
+
+def open_source(
+    paths: Sequence[Path],
+    layout: Layout | None = None,
+    label_paths: Sequence[Path] = (),
+    start: Bound | None = None,
+    stop: Bound | None = None,
+) -> Source:
+    """The history that these options name. Its labels are `source.labels`."""
+    return Source(paths, layout, read_labels(label_paths, layout), start, stop)
