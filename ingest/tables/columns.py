@@ -106,10 +106,11 @@ class ColumnReader:
             advice = f"could have the day or the month first; {self._date_advice}"
             raise self._error(frame, name, str(error), advice) from None
 
+    def row_error(self, frame: pl.DataFrame, row: int, cause: str) -> InputError:
+        return self.table.error(frame[PLACE][int(row)], cause)
+
     def cell_error(self, frame: pl.DataFrame, name: str, row: int, cause: str) -> InputError:
-        return self.table.error(
-            frame[PLACE][int(row)], f"{name} {texts(frame[name])[int(row)][:60]!r} {cause}"
-        )
+        return self.row_error(frame, row, f"{name} {texts(frame[name])[int(row)][:60]!r} {cause}")
 
     def _error(self, frame: pl.DataFrame, name: str, text: str, cause: str) -> InputError:
         return self.cell_error(frame, name, (texts(frame[name]) == text).arg_max() or 0, cause)

@@ -1,0 +1,1 @@
+"""Rules that bin a table's columns into the 256 categories."""

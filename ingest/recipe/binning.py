@@ -1,0 +1,97 @@
+"""The thesis's binning (Selman 2015, §1.1.2), from one column's values and never from the label."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ingest import codes
+from ingest.jit import Floats, Ints
+from ingest.recipe.features import BOOLEAN, NOMINAL, ORDINAL, Levels, Scale
+from ingest.tables.cells import level_key
+
+TOP_SHARE = 0.05
+MAX_LEVELS = 20_000  # rarer ones count as unseen
+
+_BINS = codes.LAST_BIN
+_TOP_CODES = range(codes.FIRST_TOP_VALUE, codes.LAST_TOP_VALUE + 1)
+_OWN_BINS = 150  # for the commonest levels, when there are more levels than bins
+
+
+def learn_scale(column: str, kind: str, values: Floats, unit: str = "") -> Scale:
+    """`values` holds every row, and at least one finite number."""
+    distinct, counts = np.unique(values[np.isfinite(values)] + 0.0, return_counts=True)
+    common = np.flatnonzero(counts > TOP_SHARE * len(values))
+    tops = common[np.argsort(-counts[common], kind="stable")][: len(_TOP_CODES)]
+    top_values = dict(zip(_TOP_CODES, distinct[tops].tolist(), strict=False))
+    is_whole = bool((distinct == np.floor(distinct)).all())
+    if len(tops) == len(distinct):  # one bin, for anything that turns up between the top values
+        return Scale(
+            column,
+            kind,
+            top_values,
+            {codes.FIRST_BIN: float(distinct[0])},
+            float(distinct[-1]),
+            is_whole,
+            unit,
+        )
+    distinct, counts = np.delete(distinct, tops), np.delete(counts, tops)
+    bins, firsts = np.unique(_fill_equally(counts, _BINS), return_index=True)
+    edges = [float(distinct[0]), *_short_edges(distinct[firsts[1:] - 1], distinct[firsts[1:]]).tolist()]
+    by_code = dict(zip((codes.FIRST_BIN + bins).tolist(), edges, strict=True))
+    return Scale(column, kind, top_values, by_code, float(distinct[-1]), is_whole, unit)
+
+
+def learn_nominal(column: str, counted: Iterable[tuple[str, int]]) -> Levels:
+    """Common levels are top values; the others fill the bins from common to rare."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for text, count in sorted(counted, key=lambda level: (-level[1], level[0])):
+        key = level_key(text)
+        counts[key] += count
+        spellings.setdefault(key, text)
+    ranked = sorted(filter(None, counts), key=lambda key: (-counts[key], key))[:MAX_LEVELS]
+    top_count = TOP_SHARE * counts.total()
+    level_codes = [code for code, key in zip(_TOP_CODES, ranked, strict=False) if counts[key] > top_count]
+    rest = np.array([counts[key] for key in ranked[len(level_codes) :]], np.int64)
+    if len(rest) <= _BINS:
+        bins = _fill_equally(rest, _BINS)
+    else:
+        bins = np.append(np.arange(_OWN_BINS), _OWN_BINS + _fill_equally(rest[_OWN_BINS:], _BINS - _OWN_BINS))
+    levels: dict[int, list[str]] = {}
+    for key, code in zip(ranked, level_codes + (codes.FIRST_BIN + bins).tolist(), strict=True):
+        levels.setdefault(code, []).append(spellings[key])
+    return Levels(column, NOMINAL, levels)
+
+
+def ordinal(column: str, order: Sequence[str]) -> Levels:
+    """No level is a top value, however common: that would take it out of the order."""
+    levels: dict[int, list[str]] = {}
+    for rank, name in enumerate(order):
+        levels.setdefault(codes.FIRST_BIN + rank * _BINS // len(order), []).append(name)
+    return Levels(column, ORDINAL, levels)
+
+
+def boolean(column: str) -> Levels:
+    return Levels(column, BOOLEAN, {_TOP_CODES[0]: ["false"], _TOP_CODES[1]: ["true"]})
+
+
+def _fill_equally(counts: Ints, bins: int) -> Ints:
+    """Each value's bin is its rank's share of the whole, so a bin's number is a quantile even after ties."""
+    chosen: Ints = (np.cumsum(counts) - counts) * bins // max(1, int(counts.sum()))
+    if len(counts) <= bins:  # room for a bin each
+        places = np.arange(len(counts))
+        chosen = places + np.minimum(np.maximum.accumulate(chosen - places), bins - len(counts))
+    return chosen
+
+
+def _short_edges(below: Floats, above: Floats) -> Floats:
+    """A number with few digits in each gap: over `below`, and at most `above`."""
+    edges = above
+    with np.errstate(all="ignore"):
+        finest = np.floor(np.log10(above - below))
+        for exponent in (finest, finest + 1):
+            scale = 10.0 ** np.abs(exponent)
+            rounded = np.where(exponent < 0, np.floor(above * scale) / scale, np.floor(above / scale) * scale)
+            edges = np.where((below < rounded) & (rounded <= above), rounded + 0.0, edges)
+    return edges

@@ -1,0 +1,85 @@
+"""`ccrwatch recipe`"""
+
+import csv
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ingest.bounds import Bound, Range
+from ingest.errors import InputError
+from ingest.recipe.learning import Choices, learn_recipe
+from ingest.times import parse_duration_ms
+from worker.cli.files.table_options import date_order_option, decimal_option, refuse_overwriting, show_notes
+from worker.cli.history_options import PATH, Parsed, from_option, to_option
+from worker.files import replacing
+
+
+def _parse_ordinal(text: str) -> tuple[str, list[str]]:
+    column, _, order = text.partition("=")
+    levels = [level.strip() for row in csv.reader(order.splitlines(), skipinitialspace=True) for level in row]
+    if len(levels) < 2:
+        raise InputError(f"{text!r} is not a column and its levels, such as size=small,medium,large")
+    return column, levels
+
+
+def _parse_unit_ms(text: str) -> int:
+    return parse_duration_ms(text if text[:1].isdigit() else f"1{text}")
+
+
+@click.command()
+@click.argument("table", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as JSON.")
+@click.option("--id", "id_column", metavar="COL", help="The column that names each row.")
+@click.option("--time", "time_column", metavar="COL", help="The column with each row's time.")
+@click.option(
+    "--time-unit", "time_unit_ms", type=Parsed("unit", _parse_unit_ms), help="What it counts: ms, s, m, h, d."
+)
+@click.option("--label", "label_column", metavar="COL", help="The column that marks cases.")
+@click.option("--positive", metavar="VALUE", help="The label of a case.  [default: 1, true or yes]")
+@click.option("--ignore", "ignored", metavar="COL", multiple=True, help="Leave a column out.")
+@click.option("--numeric", metavar="COL", multiple=True, help="Bin a column as numbers.")
+@click.option(
+    "--nominal", metavar="COL", multiple=True, help="Treat a column as names, even if they are digits."
+)
+@click.option(
+    "--ordinal",
+    metavar="COL=a,b,c",
+    type=Parsed("ordinal", _parse_ordinal),
+    multiple=True,
+    help="A column's levels, from low to high.",
+)
+@from_option
+@to_option
+@click.option("--seed", type=click.IntRange(0), default=0, help="Shuffles a table that has no time column.")
+@decimal_option
+@date_order_option
+def command(
+    table: Path,
+    output: Path,
+    ordinal: tuple[tuple[str, list[str]], ...],
+    start: Bound | None,
+    stop: Bound | None,
+    **choices: Any,
+) -> None:
+    """Learn binning rules from a CSV or Parquet table.
+
+    Every column becomes a feature, except the id, the time, the label and any that are ignored.
+    """
+    refuse_overwriting([table], [output])
+    with replacing(output) as scratch:
+        recipe, sample, notes = learn_recipe(
+            table, Choices(ordinal=dict(ordinal), bounds=Range(start, stop), **choices)
+        )
+        scratch.write_text(recipe.to_json(), encoding="utf-8")
+    show_notes(notes)
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(recipe.kinds).most_common())
+    rows = f"{sample.rows_in_range:,} rows"
+    if sample.rows_in_range < sample.table_rows:
+        rows = f"{sample.rows_in_range:,} of {sample.table_rows:,} rows"
+    if sample.frame.height < sample.rows_in_range:
+        rows = f"a sample of {sample.frame.height:,} from {rows}"
+    click.echo(
+        f"{output}: recipe {recipe.name}, {len(recipe.features):,} features ({kinds}), learned from {rows}"
+    )
