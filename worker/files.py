@@ -1,10 +1,11 @@
 """Write a file whole or not at all."""
 
-import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from ingest.errors import InputError
 
 
 @contextmanager
@@ -13,8 +14,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():  # /dev/stdout or a pipe
         yield path
         return
-    if not path.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "no such folder", str(path.parent))
+    check_writable(path, inputs=[])
     target = path.resolve()
     scratch = target.with_name(f".{os.getpid()}.{target.name}")
     try:
@@ -22,3 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_writable(path: Path, inputs: Iterable[Path]) -> None:
+    """Before long work: the result must have a place, and that place must not be an input."""
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
+    if path.resolve() in {each.resolve() for each in inputs}:
+        raise InputError(f"{path}: this command also reads or writes that file; choose another name")

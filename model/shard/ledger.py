@@ -18,6 +18,11 @@ class Ledger:
     def __init__(self) -> None:
         self._findings: OrderedDict[int, int] = OrderedDict()
 
+    @property
+    def is_full(self) -> bool:
+        """If so, older verdicts may have left it."""
+        return len(self._findings) >= HORIZON
+
     def finding(self, key: int) -> Finding | None:
         position = self._findings.get(key)
         return None if position is None else _FINDINGS[position]

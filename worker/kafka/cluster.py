@@ -56,7 +56,8 @@ class Cluster:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
             if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise InputError(f"{topic}: this user is not authorized to describe the topic") from error
+                denied = KafkaError(error.args[0].code(), f"this user is not authorized to describe {topic}")
+                raise KafkaException(denied) from error
             raise
         return Shape(str(found.topic_id), len(found.partitions))
 
@@ -67,6 +68,15 @@ class Cluster:
 
     def partitions(self, topic: str) -> range:
         return range(self.shape(topic).partitions)
+
+    def chosen_partitions(self, chosen: Iterable[int]) -> list[int]:
+        """These input partitions, if they exist, or all of them if none is chosen."""
+        partitions = self.partitions(self.topics.transactions)
+        for partition in set(chosen) - set(partitions):
+            raise InputError(
+                f"{self.topics.transactions} has partitions 0 to {partitions[-1]}, not {partition}"
+            )
+        return sorted(set(chosen) or partitions)
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())

@@ -61,7 +61,7 @@ def _carry_out(request: Entry, stored: Stored) -> Task:
     position = progress.position
     position.topic_ids, position.next_offset = stored.view.topic_ids, request.offset
     position.entries = max(entry.sequence for entry in stored.journal_tail) + 1
-    position.dead_run = _LET_THROUGH if position.dead_run >= stored.cluster.settings.dead_letter_run else 0
+    position.dead_run = _LET_THROUGH if stored.checkpoint and stored.checkpoint.is_choked else 0
     task = Task(progress, stored.cluster.settings, None)
     task.write_entry(Kind.GAP, request.subject)
     task.take_snapshot(stored.view, starts_segment=True)

@@ -28,10 +28,10 @@ def restore(stored: Stored) -> Task:
             what = f"{getattr(stored.topics, role)} has fewer partitions than the input"
             raise StopError(Cause.TOO_FEW_PARTITIONS, what, "Run `ccrwatch init{flags}`")
     try:
-        task = _resume(stored) if stored.offset is not None else _start(stored)
+        task = resume(stored) if stored.offset is not None else _start(stored)
     except NewerFormatError as error:
         raise StopError(Cause.NEWER_FORMAT, str(error), "Deploy the release that wrote it") from error
-    is_choked = task.position.dead_run >= stored.cluster.settings.dead_letter_run
+    is_choked = stored.checkpoint and stored.checkpoint.is_choked
     if is_choked and _latest_promotion(stored).position <= task.position.model_position:
         what = (
             f"its last {task.position.dead_run:,} messages were all dead letters; `ccrwatch dead-letters` "
@@ -60,7 +60,7 @@ def _start(stored: Stored) -> Task:
     return task
 
 
-def _resume(stored: Stored) -> Task:
+def resume(stored: Stored) -> Task:
     checkpoint = stored.checkpoint
     if checkpoint is None or checkpoint.next_offset != stored.offset:
         raise StopError(Cause.FOREIGN_OFFSET, f"its offset, {stored.offset}, was not committed by a worker")

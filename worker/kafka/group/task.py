@@ -146,6 +146,7 @@ class Task:
             position.digest,
             self.shard.model.id,
             position.cases_offset,
+            self.is_choked,
             self._snapshot,
         )
 

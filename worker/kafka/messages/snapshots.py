@@ -62,6 +62,7 @@ class Checkpoint(NamedTuple):
     digest: int
     model: str
     cases_offset: int
+    is_choked: bool
     snapshot: SnapshotNote
 
     def note(self) -> str:

@@ -1,0 +1,66 @@
+"""A small simulated bank with a fitted model, shared by tests that need one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ingest.batch import Batch
+from ingest.ccr.files import CcrFile, CcrWriter
+from ingest.ccr.records import encode
+from tests.commands import ccrwatch
+
+
+@dataclass(eq=False)
+class Bank:
+    folder: Path
+
+    @staticmethod
+    def simulate(folder, records, features, *flags):
+        ccrwatch("simulate", "-o", folder, "--records", records, "--features", features, *flags)
+        return Bank(folder)
+
+    @property
+    def history(self):
+        return self.folder / "history.ccr"
+
+    @property
+    def live(self):
+        return self.folder / "live.ccr"
+
+    @property
+    def labels(self):
+        return self.folder / "labels.csv"
+
+    @cached_property
+    def model(self):
+        return self.fit("model", "--alerts-per-day", 20)
+
+    def fit(self, name, *flags):
+        ccrwatch("fit", self.history, "--labels", self.labels, "-o", self.folder / name, *flags)
+        return self.folder / name
+
+    @cached_property
+    def layout(self):
+        return CcrFile(self.live).layout
+
+    @cached_property
+    def records(self):
+        """The live ones."""
+        return Batch.join(list(CcrFile(self.live).batches()))
+
+    def ids(self, start=0, stop=None):
+        return [each.decode() for each in self.records.ids[start:stop]]
+
+    def messages(self, start=0, stop=None):
+        """Live records as keyword arguments of `Producer.produce`."""
+        batch = self.records[start:stop]
+        rows = encode(batch, self.layout)
+        return [
+            {"key": key, "value": row.tobytes()} for key, row in zip(batch.ids.tolist(), rows, strict=True)
+        ]
+
+    def write(self, path, rows):
+        """Some of the live records, as a file."""
+        with path.open("wb") as stream:
+            CcrWriter(stream, self.layout).write(self.records[rows])
+        return path

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+
+from tests.kafka.broker import Broker, BrokerUnavailableError, kafka_jars
+from tests.kafka.deployment import Deployment
+
+
+@pytest.fixture(scope="session")
+def kafka_installed():
+    try:
+        kafka_jars()
+    except BrokerUnavailableError as error:
+        if os.environ.get("CI") == "true":
+            pytest.fail(str(error), pytrace=False)
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def bootstrap(kafka_installed):
+    """CCRWATCH_TEST_BOOTSTRAP names a broker that `make broker` has started, to save starting one."""
+    if running := os.environ.get("CCRWATCH_TEST_BOOTSTRAP"):
+        yield running
+        return
+    with Broker() as broker:
+        yield broker.bootstrap
+
+
+@pytest.fixture
+def deploy(bootstrap, tmp_path):
+    """Makes deployments with fresh topics, and ends their workers after the test."""
+    made = []
+
+    def make(partitions=2, model=None, bootstrap=bootstrap):
+        deployment = Deployment(bootstrap, tmp_path)
+        made.append(deployment)
+        if partitions:
+            deployment.ccrwatch("init", "--partitions", partitions)
+        if model:
+            deployment.ccrwatch("promote", model)
+        return deployment
+
+    yield make
+    for deployment in made:
+        deployment.close()

@@ -1,0 +1,54 @@
+"""`ccrwatch alerts`"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import click
+
+from ingest.errors import InputError
+from ingest.times import format_time
+from model.shard.budget import Policy
+from worker.cli.kafka_options import kafka_options, parse_day
+from worker.cli.tables import Row, format_option, print_rows
+from worker.kafka.cluster import Cluster
+from worker.kafka.feeds import Feeds
+from worker.kafka.messages.events import Event
+from worker.kafka.reader import Reader
+from worker.kafka.tools.alerts import EventLog, reasons_in_words
+from worker.settings import Settings
+
+_REASONS_IN_A_TABLE = 3
+
+
+@click.command()
+@click.option("--follow", "-f", is_flag=True, help="Go on showing new alerts until Ctrl-C.")
+@click.option("--day", metavar="DATE", help="Only records of this day, in the budget's zone.")
+@click.option("--top", type=click.IntRange(1), metavar="N", help="The N highest scores, flagged or not.")
+@format_option
+@kafka_options
+def command(settings: Settings, follow: bool, day: str | None, top: int | None, output_format: str) -> None:
+    """Show alerts and their reasons."""
+    if follow and top:
+        raise InputError("--top ranks what has been scored so far, so it cannot --follow")
+    with Reader(Cluster(settings)) as reader, suppress(KeyboardInterrupt if follow else ()):
+        reader.cluster.shape(settings.topics.alerts)
+        live = Feeds(reader).latest_promotion() if day else None
+        policy = live.model.policy if live else Policy()
+        log = EventLog(reader, policy, parse_day(day, policy) if day else None)
+        events = log.follow() if follow else log.highest(top) if top else log.alerts()
+        rows: Iterable[Row] = (_row(event, output_format) for event in events)
+        columns = ["id", "time", "score", "alert", "partition", "offset", "model", "reasons"]
+        if output_format == "table":
+            columns = ["time", "id", "score", *["alert"] * bool(top), "reasons"]
+        print_rows(rows if follow else list(rows), columns, output_format)
+
+
+def _row(event: Event, output_format: str) -> Row:
+    if output_format == "json":
+        return event
+    most = _REASONS_IN_A_TABLE if output_format == "table" else None
+    return (
+        {"model": None}
+        | event
+        | {"time": format_time(event["time"]), "reasons": reasons_in_words(event, most)}
+    )

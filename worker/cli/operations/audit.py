@@ -1,0 +1,50 @@
+"""`ccrwatch audit`"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from ingest.errors import InputError
+from worker.cli.kafka_options import kafka_options
+from worker.kafka.cluster import Cluster
+from worker.kafka.feeds import Feeds
+from worker.kafka.group.stored import Stored
+from worker.kafka.reader import Reader
+from worker.offline.audit.published import Published
+from worker.offline.audit.replay import audit_partition
+from worker.settings import Settings
+
+_UNVERIFIED_EXIT = 3
+
+
+@click.command()
+@click.option("--partition", "partitions", type=int, multiple=True, help="Repeats; by default, all.")
+@click.option("--strict", is_flag=True, help=f"Exit with {_UNVERIFIED_EXIT} if any range cannot be verified.")
+@kafka_options
+def command(settings: Settings, partitions: tuple[int, ...], strict: bool) -> None:
+    """Replay the topics from the oldest kept snapshots, and confirm every published score bit for bit."""
+    results = []
+    with Reader(Cluster(settings)) as reader, TemporaryDirectory(prefix="ccrwatch-audit-") as scratch:
+        feeds = Feeds(reader)
+        chosen = [Stored(partition, feeds) for partition in reader.cluster.chosen_partitions(partitions)]
+        published = Published(chosen, feeds, Path(scratch))
+        for stored in chosen:
+            results.append(findings := audit_partition(stored, published))
+            prefix = f"partition {findings.partition}:"
+            click.echo(f"{prefix} {findings.confirmed:,} events confirmed")
+            for span, why in findings.unverified:
+                click.echo(f"{prefix} cannot verify offsets {span.start} to {span.stop - 1}: {why}")
+            if findings.difference:
+                click.echo(f"{prefix} DIFFERS at {findings.difference}")
+    if failed := next((findings for findings in results if findings.difference), None):
+        raise InputError(f"audit failed: partition {failed.partition}, {failed.difference}")
+    confirmed = sum(findings.confirmed for findings in results)
+    unverified = sum(len(span) for findings in results for span, _ in findings.unverified)
+    rest = f"; {unverified:,} offsets could not be verified" if unverified else ""
+    click.echo(
+        f"audit {'passed' if confirmed or not unverified else 'proved nothing'}: {confirmed:,} events confirmed{rest}"
+    )
+    if unverified and (strict or not confirmed):
+        sys.exit(_UNVERIFIED_EXIT)

@@ -1,0 +1,63 @@
+"""`ccrwatch dump`"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from ingest.bounds import Bound, Range
+from ingest.ccr.files import CcrWriter
+from ingest.ccr.layout import Layout
+from ingest.errors import InputError
+from ingest.labels import write_labels
+from ingest.recipe.rules import recipe_beside
+from worker.cli import history_options as options
+from worker.cli.kafka_options import kafka_options
+from worker.files import check_writable, replacing
+from worker.kafka.cluster import Cluster
+from worker.kafka.feeds import Feeds
+from worker.kafka.reader import Reader
+from worker.offline.dump import Dump
+from worker.settings import Settings
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("-o", "--output", required=True, type=_FILE, metavar="OUT.ccr")
+@click.option("--labels-out", type=_FILE, metavar="LABELS.csv", help="The verdicts on those records.")
+@options.from_option
+@options.to_option
+@kafka_options
+def command(
+    settings: Settings, output: Path, labels_out: Path | None, start: Bound | None, stop: Bound | None
+) -> None:
+    """Save the input's records in time order, and the verdicts on them, for the next fit."""
+    wanted, topic = Range(start, stop), settings.topics.transactions
+    check_writable(output, inputs=[])
+    if labels_out:
+        check_writable(labels_out, inputs=[output])
+    with Reader(Cluster(settings)) as reader, TemporaryDirectory(prefix="ccrwatch-dump-") as scratch:
+        feeds = Feeds(reader)
+        model = feeds.live_model()
+        dump = Dump(feeds, model, wanted, Path(scratch))
+        if not len(dump):
+            raise InputError(f"{topic} holds no record in that range")
+        layout = Layout(id_bytes=model.layout.id_bytes, slots=dump.slots, recipe=model.layout.recipe)
+        with replacing(output) as file, file.open("wb") as stream:
+            writer = CcrWriter(stream, layout)
+            for batch in dump.batches():
+                writer.write(batch)
+        has_lost_some = any(span.start for span in reader.cluster.spans(topic).values())
+    click.echo(f"wrote {len(dump):,} records to {output}, {dump.period}")
+    if model.recipe_json and output.is_file():
+        with replacing(recipe_beside(output)) as file:
+            file.write_text(model.recipe_json, encoding="utf-8")
+    if labels_out:
+        with replacing(labels_out) as file:
+            write_labels(file, dump.verdicts)
+        click.echo(f"wrote {len(dump.verdicts):,} verdicts to {labels_out}")
+    if dump.refused:
+        click.echo(f"warning: left out {dump.refused:,} messages that are not sound records", err=True)
+    if has_lost_some:
+        click.echo(f"warning: retention has removed older records from {topic}", err=True)

@@ -1,0 +1,1 @@
+"""The whole job in one process, on a simulated bank."""

@@ -1,0 +1,1 @@
+"""Confirm published events by replaying the topics."""

@@ -1,0 +1,73 @@
+"""The published events, arranged by input partition and offset."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingest.batch import id_keys
+from worker.kafka.feeds import Feeds
+from worker.kafka.group.stored import Stored
+from worker.kafka.messages.events import unpack_event
+
+EVENT = np.dtype(
+    [("id", "u8"), ("time", "i8"), ("score", "u8"), ("alert", "?"), ("model", "S12"), ("copies", "u2")]
+)
+
+
+class Published:
+    """The events of each input partition, by offset, in scratch files."""
+
+    def __init__(self, partitions: list[Stored], feeds: Feeds, scratch: Path) -> None:
+        # The offsets were read first, so every event before them is among those read now.
+        self.spans = {each.partition: range(each.input.start, scored_until(each)) for each in partitions}
+        self.first_offsets: dict[int, int] = {}
+        self.strays: dict[int, int] = {}  # an event for an offset that the input has never had
+        self.expired_before: dict[int, int] = defaultdict(int)
+        self.has_unflagged = False
+        self.events = {
+            partition: np.memmap(scratch / str(partition), EVENT, "w+", shape=max(len(span), 1))
+            for partition, span in self.spans.items()
+        }
+        topic = feeds.topics.alerts
+        spans = feeds.cluster.spans(topic)
+        input_ends = feeds.cluster.ends(feeds.topics.transactions, self.spans)
+        firsts: dict[tuple[int, int], int] = {}
+        for home, messages in feeds.reader.read(topic, spans):
+            rows = defaultdict(list)
+            for event in filter(None, (unpack_event(message.value()) for message in messages)):
+                rows[event["partition"]].append(event)
+            for partition in rows.keys() & self.spans.keys():
+                offsets = self._store(partition, rows[partition])
+                firsts.setdefault((home, partition), int(offsets[0]))
+                if offsets.max() >= input_ends[partition]:
+                    self.strays[partition] = int(offsets.max())
+        for home in (home for home, span in spans.items() if span.start):
+            for partition, span in self.spans.items():
+                first = firsts.get((home, partition), span.stop)
+                self.expired_before[partition] = max(self.expired_before[partition], first)
+
+    def _store(self, partition: int, events: list[dict[str, object]]) -> NDArray[np.int64]:
+        def column(name: str, dtype: str) -> NDArray[np.generic]:
+            return np.array([event.get(name) for event in events], dtype)
+
+        span, table = self.spans[partition], self.events[partition]
+        offsets = np.array([event["offset"] for event in events], np.int64)
+        self.first_offsets[partition] = min(self.first_offsets.get(partition, span.stop), int(offsets.min()))
+        held = (offsets >= span.start) & (offsets < span.stop)
+        rows = offsets[held] - span.start
+        table["id"][rows] = id_keys(np.array([str(event["id"]).encode() for event in events]))[held]
+        table["time"][rows] = column("time", "i8")[held]
+        table["score"][rows] = column("score", "f8").view("u8")[held]
+        table["alert"][rows] = column("alert", "?")[held]
+        table["model"][rows] = np.array([str(event.get("model")).encode() for event in events])[held]
+        np.add.at(table["copies"], rows, 1)
+        self.has_unflagged |= not column("alert", "?").all()
+        return offsets
+
+
+def scored_until(stored: Stored) -> int:
+    return stored.checkpoint.next_offset if stored.checkpoint else stored.input.stop
