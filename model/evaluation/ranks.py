@@ -12,10 +12,13 @@ class Ranking:
         self.levels, self.cases = np.unique(case_scores, return_counts=True)  # ascending
         # Slot 2i + 1 holds ties with level i; the even slots hold what lies between levels.
         self._others = np.zeros(2 * len(self.levels) + 1)
+        self._others_seen = 0
 
     def add_others(self, scores: Floats, weight: float = 1.0) -> None:
-        slots = np.searchsorted(self.levels, scores, "left") + np.searchsorted(self.levels, scores, "right")
-        np.add.at(self._others, slots, weight)
+        below = np.searchsorted(self.levels, scores)
+        is_tied = self.levels.take(below, mode="clip") == scores if len(self.levels) else False
+        np.add.at(self._others, 2 * below + is_tied, weight)
+        self._others_seen += len(scores)
 
     @property
     def others(self) -> float:
@@ -34,12 +37,44 @@ class Ranking:
         """None unless there are both cases and others."""
         if not len(self.levels) or not self.others:
             return None
-        beaten = self.others - self.others_at_or_above + self._others[1::2] / 2
-        return float(np.average(beaten, weights=self.cases) / self.others)
+        return float(np.average(self._others_beaten, weights=self.cases) / self.others)
+
+    @property
+    def auc_error(self) -> float | None:
+        """The standard error (DeLong, DeLong and Clarke-Pearson 1988). None without two of each kind."""
+        auc, cases = self.auc, int(self.cases.sum())
+        if auc is None or min(cases, self._others_seen) < 2:
+            return None
+        cases_by_slot = np.zeros(len(self._others))
+        cases_by_slot[1::2] = self.cases
+        cases_above = cases - np.cumsum(cases_by_slot) + cases_by_slot / 2
+        among_cases = np.average((self._others_beaten / self.others - auc) ** 2, weights=self.cases)
+        among_others = np.average((cases_above / cases - auc) ** 2, weights=self._others)
+        return float(np.sqrt(among_cases / (cases - 1) + among_others / (self._others_seen - 1)))
 
     @property
     def average_precision(self) -> float | None:
         if not len(self.levels):
             return None
-        precision = self.cases_at_or_above / (self.cases_at_or_above + self.others_at_or_above)
+        precision = self.cases_at_or_above / self.records_at_or_above
         return float(np.average(precision, weights=self.cases))
+
+    @property
+    def records_at_or_above(self) -> Floats:
+        return self.cases_at_or_above + self.others_at_or_above
+
+    def corners(self, most: int) -> tuple[Floats, Floats]:
+        """The cases and the others flagged as a threshold falls, before and after each level.
+
+        With more levels than `most`, evenly spaced ones stand for the rest.
+        """
+        picked = np.unique(np.linspace(0, len(self.levels) - 1, min(most, len(self.levels))).round())
+        levels = picked.astype(np.int64)[::-1]
+        cases, others = self.cases_at_or_above[levels], self.others_at_or_above[levels]
+        cases = np.column_stack([cases - self.cases[levels], cases]).ravel()
+        others = np.column_stack([np.maximum(others - self._others[1::2][levels], 0), others]).ravel()
+        return np.r_[0.0, cases, self.cases.sum()], np.r_[0.0, others, self.others]
+
+    @property
+    def _others_beaten(self) -> Floats:
+        return self.others - self.others_at_or_above + self._others[1::2] / 2

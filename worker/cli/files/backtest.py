@@ -1,62 +1,183 @@
 """`ccrwatch backtest`"""
 
-from contextlib import ExitStack
+from __future__ import annotations
+
+import re
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ingest.bounds import Range
+from ingest.ccr.layout import Layout
 from ingest.errors import InputError
-from worker.cli import history_options as history
-from worker.cli.history_options import PATH
+from ingest.labels import Labels, read_labels
+from ingest.source import Source
+from model.fitted import Model
+from worker.cli import history_options as options
+from worker.cli.kafka_options import kafka_options
 from worker.cli.policy_options import choose_policy, policy_options
-from worker.files import replacing
+from worker.cli.tables import printable
+from worker.files import check_writable
+from worker.kafka.cluster import Cluster
+from worker.kafka.feeds import Feeds
+from worker.kafka.reader import Reader
+from worker.offline.backtest.cases_topic import with_cases_topic
 from worker.offline.backtest.labelling import Labelling
 from worker.offline.backtest.replay import Plan, Replay
-from worker.offline.backtest.stream import FileStream
+from worker.offline.backtest.stream import FileStream, Stream
+from worker.offline.backtest.topic import TopicStream
 from worker.offline.model_files import read_model
+from worker.offline.report.outputs import Outputs, run_and_write
+from worker.offline.report.terminal import summary
+from worker.settings import Settings
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_MOST_PARTITIONS = 1024
+
+
+def _parse_offsets(text: str) -> tuple[int | None, slice]:
+    typed = re.fullmatch(r"(?:([0-9]{1,9}):)?([0-9]{0,18})-([0-9]{0,18})", text.replace(" ", ""))
+    if not typed or (typed[3] and int(typed[2] or 0) >= int(typed[3])):
+        raise InputError(f"{text!r} is not a range of offsets such as 1000-5000, 1000- or 3:1000-5000")
+    return int(typed[1]) if typed[1] else None, slice(int(typed[2] or 0), int(typed[3]) if typed[3] else None)
 
 
 @click.command()
-@click.argument("paths", metavar="CCR...", nargs=-1, type=PATH)
-@click.option("--model", "model_paths", type=PATH, multiple=True, required=True, help="Repeat it to compare.")
-@history.labels_option
-@click.option("--partitions", type=click.IntRange(1, 1024), default=1, help="Shards to spread the ids over.")
+@click.argument("paths", metavar="[CCR]...", nargs=-1, type=options.PATH)
+@click.option("--topic", help="Replay this topic instead of files.")
+@click.option(
+    "--model", "model_paths", type=_FILE, multiple=True, required=True, help="Repeat it to compare models."
+)
+@options.labels_option
+@click.option(
+    "--truth",
+    "truth_paths",
+    type=options.PATH,
+    multiple=True,
+    help="Judge by these labels; no model gets them.",
+)
+@click.option(
+    "--partitions",
+    type=click.IntRange(1, _MOST_PARTITIONS),
+    help="Spread the files' ids as `publish` does (1).",
+)
 @click.option("--frozen", is_flag=True, help="Score without learning.")
 @click.option("--in-sample", is_flag=True, help="Also score the records in the training range.")
-@click.option("--scores", type=PATH, help="Write each record's score and alert to this CSV file.")
-@history.from_option
-@history.to_option
-@history.label_delay_option
-@history.sampled_option
-@history.layout_option
+@click.option("--scores", type=_FILE, metavar="OUT.csv", help="Write each record's score and alert.")
+@click.option("--report", type=_FILE, metavar="OUT.html", help="Write the report, as one page.")
+@click.option("--json", type=_FILE, metavar="OUT.json", help="Write the report's figures.")
 @policy_options
-def command(paths: tuple[Path, ...], model_paths: tuple[Path, ...], **given: Any) -> None:
-    """Replay history through the worker's own shards."""
-    source = history.open_source(paths, given["layout"], given["label_paths"], given["start"], given["stop"])
-    models = {}
-    for path in model_paths:
-        model = read_model(path)
-        if model.layout.recipe != source.layout.recipe:
-            raise InputError(f"{path}: fitted on recipe {model.layout.recipe}, not {source.layout.recipe}")
-        policy = choose_policy(model.policy, given["alerts_per_day"], given["threshold"], given["zone"])
-        models[str(path)] = replace(model, policy=policy, frozen=model.frozen or given["frozen"])
-    labelling = Labelling(source.labels, None, given["label_delay_ms"])
-    replay = Replay(
-        Plan(models, labelling, given["sampled"], given["in_sample"]), FileStream(source, given["partitions"])
-    )
-    with ExitStack() as outputs:
-        writer = None
-        if given["scores"]:
-            from worker.offline.backtest.scores import ScoresWriter
+@options.from_option
+@options.to_option
+@click.option(
+    "--offsets",
+    type=options.Parsed("[partition:]start-stop", _parse_offsets),
+    multiple=True,
+    help="Of the topic, up to but not including the stop. Repeat it for more partitions.",
+)
+@options.label_delay_option
+@options.sampled_option
+@options.layout_option
+@click.option("--threads", type=click.IntRange(1), help="No result depends on it (one for each core).")
+@kafka_options
+def command(settings: Settings, paths: tuple[Path, ...], topic: str | None, **given: Any) -> None:
+    """Replay files or a topic through the worker's own shards, and report what they would have caught.
 
-            writer = ScoresWriter(
-                outputs.enter_context(outputs.enter_context(replacing(given["scores"])).open("wb"))
+    Each label is released at its arrival time. With --topic and no --labels, labels come from the cases topic.
+    """
+    _refuse_conflicts(paths, topic, given)
+    outputs = Outputs(given["scores"], given["json"], given["report"])
+    _check_outputs(outputs, [*paths, *given["model_paths"]], [*given["label_paths"], *given["truth_paths"]])
+    fitted = {str(path): read_model(path) for path in given["model_paths"]}
+    first = next(iter(fitted.values()))
+    with ExitStack() as clients:
+        stream: Stream
+        if topic:
+            reader = clients.enter_context(Reader(Cluster(settings)))
+            layout = given["layout"] or first.layout
+            labelling = _read_labelling(layout, given)
+            stream = TopicStream(
+                reader, topic, layout, Range(given["start"], given["stop"]), dict(given["offsets"])
             )
-        for step in replay.steps():
-            if writer:
-                writer.add(step)
-        if writer:
-            writer.flush()
-    click.echo(f"{replay.records:,} records scored; {replay.skipped:,} in the training range skipped")
+            if given["partitions"] not in (None, stream.partitions):
+                raise InputError(f"--partitions is for files: {topic} has its own {stream.partitions}")
+            if not given["label_paths"]:
+                labelling = with_cases_topic(labelling, Feeds(reader), first)
+        else:
+            labelling, source = _open_files(paths, first, given)
+            layout, stream = source.layout, FileStream(source, given["partitions"] or 1)
+        _check_recipes(fitted, layout, stream.name, labelling)
+        results = run_and_write(Replay(_plan(fitted, labelling, outputs, given), stream), outputs)
+    for note in results["notes"]:
+        click.echo(f"note: {printable(note)}", err=True)
+    is_taken = Path("/dev/stdout") in outputs
+    for line in summary(results):
+        click.echo(printable(line), err=is_taken)
+
+
+def _refuse_conflicts(paths: tuple[Path, ...], topic: str | None, given: dict[str, Any]) -> None:
+    if bool(paths) == bool(topic):
+        raise InputError("give either .ccr files or --topic")
+    if paths and given["offsets"]:
+        raise InputError("--offsets is for --topic; cut files with --from and --to")
+
+
+def _check_outputs(outputs: Outputs, inputs: list[Path], label_paths: list[Path]) -> None:
+    taken = [*inputs, *label_paths]
+    taken += [file for path in inputs if path.is_dir() for file in path.glob("*.ccr")]
+    taken += [file for path in label_paths if path.is_dir() for file in path.glob("*.csv")]
+    for path in filter(None, outputs):
+        check_writable(path, taken)
+        taken.append(path)
+
+
+def _read_labelling(layout: Layout | None, given: dict[str, Any]) -> Labelling:
+    truth = read_labels(given["truth_paths"], layout) if given["truth_paths"] else None
+    return Labelling(read_labels(given["label_paths"], layout), truth, given["label_delay_ms"])
+
+
+def _open_files(paths: tuple[Path, ...], model: Model, given: dict[str, Any]) -> tuple[Labelling, Source]:
+    """Files without a header are taken to be laid out as the model's history was."""
+    layout = given["layout"]
+    if layout is None and not _can_open(paths, None) and _can_open(paths, model.layout):
+        layout = model.layout
+    labelling = _read_labelling(layout, given)
+    files = [*labelling.labels.case_files, *(labelling.truth or Labels()).case_files]
+    cases = read_labels(files, layout) if len(files) > len(labelling.labels.case_files) else labelling.labels
+    return labelling, Source(paths, layout, cases, given["start"], given["stop"])
+
+
+def _can_open(paths: tuple[Path, ...], layout: Layout | None) -> bool:
+    with suppress(InputError):
+        return bool(Source(paths, layout).files)
+    return False
+
+
+def _check_recipes(models: dict[str, Model], layout: Layout, name: str, labelling: Labelling) -> None:
+    for path, model in models.items():
+        if model.layout.recipe != layout.recipe:
+            raise InputError(
+                f"{name}: binned by recipe {layout.recipe}, but {path} was fitted on recipe {model.layout.recipe}"
+            )
+    for labels in (labelling.labels, labelling.truth or Labels()):
+        if labels.recipe not in (None, layout.recipe):
+            raise InputError(f"{labels.case_files[0]}: binned by recipe {labels.recipe}, not {layout.recipe}")
+
+
+def _plan(fitted: dict[str, Model], labelling: Labelling, outputs: Outputs, given: dict[str, Any]) -> Plan:
+    models = {
+        name: replace(
+            model,
+            policy=choose_policy(model.policy, given["alerts_per_day"], given["threshold"], given["zone"]),
+            frozen=model.frozen or given["frozen"],
+        )
+        for name, model in fitted.items()
+    }
+    model_ids = {name: model.id for name, model in fitted.items()}
+    explains = bool(outputs.json or outputs.report)
+    return Plan(
+        models, model_ids, labelling, given["sampled"], given["in_sample"], explains, given["threads"]
+    )

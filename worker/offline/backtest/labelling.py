@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,10 +35,17 @@ class Labelling:
     truth: Labels | None = None
     delay_ms: int = DEFAULT_LABEL_DELAY_MS
     offsets: Mapping[Label, int] = field(default_factory=dict)  # of labels from the cases topic
+    notes: Sequence[str] = ()
 
     @property
     def judge(self) -> Labels:
         return self.labels if self.truth is None else self.truth
+
+    @property
+    def latest_ms(self) -> int | None:
+        """When the last label that states its time was given."""
+        times_ms = (label.labelled_at_ms for labels in self.labels.by_id.values() for label in labels)
+        return max((time_ms for time_ms in times_ms if time_ms is not None), default=None)
 
     def marks(self, batch: Batch) -> Marks:
         taught = self.labels.verdicts(batch, self.delay_ms)

@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ingest.batch import HOUR_MS, Batch, id_key
+from ingest.batch import HOUR_MS, Batch
 from ingest.jit import Flags, Floats, Ints
 from ingest.verdict import Finding, Verdict
-from model.arithmetic import uniform
 from model.fitted import Model
 from model.shard.reasons import Reason, account_for
 from model.shard.shard import Scored, Shard
 from worker.offline.backtest.labelling import Arrival, Marks
+from worker.offline.backtest.sample import id_draws
 
 _MOST_READINGS, _FEWEST_RECORDS_A_READING = 400, 64
-_SAMPLE_SALT = 0x5A3D1E  # the budget draws on the same ids
 
 
 class Outcome(NamedTuple):
@@ -35,7 +34,7 @@ class Reading(NamedTuple):
     time_ms: int
     c: float
     threshold: float
-    active_weights: int
+    weights: int  # active ones
 
 
 class _Pause(IntEnum):
@@ -90,9 +89,9 @@ class Lane:
             alone |= dict.fromkeys(_among(rows, cases), _Pause.EXPLAIN)
         if self.shard.sampled < 1:
             # Labelled records are thinned like the rest, or they would take the whole scaled budget.
-            for row in _among(rows, marks.named):
-                if uniform(np.uint64(id_key(batch.ids[row].decode()) ^ _SAMPLE_SALT)) >= self.shard.sampled:
-                    alone[row] = _Pause.OUTSIDE_SAMPLE
+            named = np.array(_among(rows, marks.named), np.int64)
+            outside = named[id_draws(batch.ids[named]) >= self.shard.sampled]
+            alone |= dict.fromkeys(outside.tolist(), _Pause.OUTSIDE_SAMPLE)
         pauses = [(row, pause, 0) for row, pause in alone.items()]
         if marks.lessons and not self.shard.model.frozen:
             pauses += self._queue_or_hold_back(batch.times_ms, marks)

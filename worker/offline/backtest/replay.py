@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +28,7 @@ _MOST_HINDSIGHT = 0.05  # of the records
 @dataclass(frozen=True)
 class Plan:
     models: dict[str, Model]  # by the name that the results give each
+    model_ids: dict[str, str]  # of the files, before any option changed a model
     labelling: Labelling
     sampled: float = 1.0
     in_sample: bool = False
@@ -54,15 +55,15 @@ class Replay:
             ]
             for name, model in plan.models.items()
         }
-        self.records = self.skipped = 0
+        self.records = self.skipped = self.before_training = 0
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, on_read: Callable[[], None] = lambda: None) -> Iterator[Step]:
         """The stream in its own order, a chunk at a time."""
         plan, partitions = self.plan, self.stream.partitions
         records = min(_RECORDS_A_LANE * partitions, _MOST_CHUNK_BYTES // plan.features)
         threads = min(plan.threads or _cores(), partitions * len(plan.models))
         with ThreadPoolExecutor(threads) as pool:
-            for chunk in at_least(records, map(self._out_of_sample, self.stream.chunks(plan.features))):
+            for chunk in at_least(records, self._chunks(on_read)):
                 count = len(chunk.batch)
                 outcomes = [Outcome(np.empty(count), np.empty(count, np.bool_), {}) for _ in plan.models]
                 step = Step(chunk.batch, plan.labelling.marks(chunk.batch), outcomes)
@@ -90,12 +91,17 @@ class Replay:
             f"{format_time(start_ms)} to {format_time(end_ms)}" for start_ms, end_ms in ranges
         )
 
+    def _chunks(self, on_read: Callable[[], None]) -> Iterator[Chunk]:
+        for chunk in self.stream.chunks(self.plan.features):
+            on_read()
+            yield chunk if self.plan.in_sample else self._out_of_sample(chunk)
+
     def _out_of_sample(self, chunk: Chunk) -> Chunk:
-        if self.plan.in_sample:
-            return chunk
         times_ms, is_kept = chunk.batch.times_ms, np.ones(len(chunk.batch), np.bool_)
         for model in self.plan.models.values():
             is_kept &= (times_ms < model.training.start_ms) | (times_ms > model.training.end_ms)
+        latest_start_ms = max(model.training.start_ms for model in self.plan.models.values())
+        self.before_training += int(np.count_nonzero(is_kept & (times_ms < latest_start_ms)))
         if is_kept.all():
             return chunk
         self.skipped += int(np.count_nonzero(~is_kept))

@@ -31,7 +31,9 @@ class Chunk(NamedTuple):
 class Stream(Protocol):
     name: str
     partitions: int
-    share_read: float
+
+    @property
+    def share_read(self) -> float: ...
 
     def chunks(self, features: int) -> Iterator[Chunk]:
         """The same records in the same order on every run. Only the cuts may differ."""

@@ -1,5 +1,8 @@
 """The --scores table: id, score and alert, then score_2, alert_2 and so on for further models."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -7,13 +10,22 @@ import polars as pl
 
 from ingest.batch import id_bytes
 from ingest.spreadsheet import as_text_cell
+from worker.files import replacing
 from worker.offline.backtest.replay import Step
 
 _RECORDS_A_WRITE = 65_536
 _IS_PLAIN_START = np.array([chr(byte).isalnum() for byte in range(256)])
 
 
-class ScoresWriter:
+@contextmanager
+def writing_scores(path: Path) -> Iterator[Callable[[Step], None]]:
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        writer = _Writer(stream)
+        yield writer.add
+        writer.flush()
+
+
+class _Writer:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._held: list[pl.DataFrame] = []

@@ -1,0 +1,162 @@
+"""A topic's partitions as one stream in time order. It only reads: no group, no commit, no write."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from confluent_kafka import Message
+
+from ingest.batch import DAY_MS, Batch
+from ingest.bounds import Range
+from ingest.ccr.layout import Layout
+from ingest.errors import InputError
+from ingest.jit import Ints
+from ingest.times import format_time
+from model.shard.event_time import EventTime
+from worker.kafka.messages.records import parse_records
+from worker.kafka.reader import Reader
+from worker.offline.backtest.stream import Chunk
+
+_WINDOW_BYTES, _WINDOW_OFFSETS, _FEWEST_OFFSETS = 32 << 20, 200_000, 256  # held at once, of all partitions
+_LOOK_BACK_OFFSETS = 64
+_NEVER_MS = 2**62
+
+
+@dataclass
+class _Partition:
+    unread: range
+    held: list[Batch] = field(default_factory=list)
+    places_ms: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the held, in the merge
+    reached_ms: int = -_NEVER_MS
+    clock: EventTime = field(default_factory=lambda: EventTime(-_NEVER_MS))
+    first_ms: int | None = None
+
+    def hold(self, batch: Batch, times: Range) -> None:
+        """A record's place is the latest time so far, where a time far ahead of its neighbours' is ignored."""
+        if not len(batch):
+            return
+        self.first_ms = int(batch.times_ms[0]) if self.first_ms is None else self.first_ms
+        clock_ms = self.clock.advance(batch.times_ms)
+        places_ms = np.where(batch.times_ms > clock_ms + DAY_MS, clock_ms, batch.times_ms)
+        places_ms = np.maximum(np.maximum.accumulate(places_ms), self.reached_ms)
+        self.reached_ms = int(places_ms[-1])
+        is_wanted = times.holds(batch.times_ms)
+        self.held.append(batch if is_wanted.all() else batch[is_wanted])
+        self.places_ms = np.concatenate([self.places_ms, places_ms[is_wanted]])
+
+    def take(self, count: int) -> tuple[Batch, Ints]:
+        held, places_ms = self.held[0] if len(self.held) == 1 else Batch.join(self.held), self.places_ms
+        self.held, self.places_ms = [held[count:]], places_ms[count:]
+        return held[:count], places_ms[:count]
+
+
+class TopicStream:
+    def __init__(
+        self, reader: Reader, topic: str, layout: Layout, times: Range, offsets: Mapping[int | None, slice]
+    ) -> None:
+        """`offsets` are by partition, and those under None hold for every other."""
+        if not reader.cluster.find(topic):
+            raise InputError(f"topic {topic} does not exist at {reader.cluster.settings.bootstrap}")
+        self.name = topic
+        self._reader, self._layout, self._times = reader, layout, times
+        self._kept = reader.cluster.spans(topic)
+        self.partitions = len(self._kept)
+        if absent := offsets.keys() - {None, *self._kept}:
+            raise InputError(f"--offsets: {topic} has no partition {absent.pop()}; it has {self.partitions}")
+        self._asked = {
+            each: offsets.get(each, offsets.get(None, slice(0, 0 if offsets else None)))
+            for each in self._kept
+        }
+        self._spans = self._choose_spans()
+        self._parts = {partition: _Partition(span) for partition, span in self._spans.items()}
+        self._refused: Counter[str] = Counter()
+
+    @property
+    def share_read(self) -> float:
+        return 1 - sum(len(part.unread) for part in self._parts.values()) / (
+            sum(map(len, self._spans.values())) or 1
+        )
+
+    def chunks(self, features: int) -> Iterator[Chunk]:
+        window = min(_WINDOW_BYTES // (self._layout.prefix_bytes + features), _WINDOW_OFFSETS)
+        while any(part.unread for part in self._parts.values()):
+            self._read(max(window // self.partitions, _FEWEST_OFFSETS), features)
+            yield from self._merge()
+
+    def notes(self) -> list[str]:
+        notes = []
+        if cut := [partition for partition in self._kept if self._is_cut(partition)]:
+            firsts_ms = [first_ms for each in cut if (first_ms := self._parts[each].first_ms) is not None]
+            whole = f"; it is whole from {format_time(max(firsts_ms))}" if firsts_ms else ""
+            notes.append(
+                f"Retention has cut the start of the range in {len(cut)} of {self.partitions} partitions{whole}."
+            )
+        if self._refused:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(self._refused.items()))
+            recipe = f" (the model's recipe is {self._layout.recipe})" * ("wrong_recipe" in self._refused)
+            notes.append(f"Left out messages that a worker would refuse as dead letters: {reasons}{recipe}.")
+        return notes
+
+    def _choose_spans(self) -> dict[int, range]:
+        spans, starts = {}, self._starts_by_time()
+        for partition, kept in self._kept.items():
+            asked = self._asked[partition]
+            span = range(
+                max(kept.start, asked.start), min(kept.stop, kept.stop if asked.stop is None else asked.stop)
+            )
+            span = span[slice(*self._times.positions(len(span)))]
+            spans[partition] = range(max(span.start, starts.get(partition, 0)), span.stop)
+        return spans
+
+    def _starts_by_time(self) -> dict[int, int]:
+        """The broker finds offsets by time of publication, which is later than a record's own, or should be."""
+        if not isinstance(start_ms := self._times.start, int):
+            return {}
+        starts = self._reader.cluster.offsets_at(self.name, self._kept, start_ms - DAY_MS)
+        before = {
+            each: range(kept.start, starts[each])[-_LOOK_BACK_OFFSETS:] for each, kept in self._kept.items()
+        }
+        for partition, messages in self._reader.read(self.name, before):
+            if (parse_records(messages, self._layout, 0).batch.times_ms >= start_ms).any():
+                starts[partition] = 0  # these were published ahead of their own time
+        return starts
+
+    def _read(self, window: int, features: int) -> None:
+        """Top up the partitions that hold little, by windows of offsets that no fetch can change."""
+        low = {
+            each: part for each, part in self._parts.items() if part.unread and len(part.places_ms) < window
+        }
+        spans = {partition: part.unread[:window] for partition, part in low.items()}
+        for partition, messages in self._reader.read(self.name, spans):
+            low[partition].hold(self._parse(messages, features), self._times)
+        for part in low.values():
+            is_past = isinstance(stop := self._times.stop, int) and part.clock.now_ms >= stop + DAY_MS
+            part.unread = range(0) if is_past else part.unread[window:]
+
+    def _parse(self, messages: list[Message], features: int) -> Batch:
+        parsed = parse_records(messages, self._layout, features)
+        self._refused.update(refused.reason for refused in parsed.refused)
+        return parsed.batch
+
+    def _merge(self) -> Iterator[Chunk]:
+        """All that no unread record can come before."""
+        bar_ms = min((part.reached_ms for part in self._parts.values() if part.unread), default=_NEVER_MS)
+        chunks, places_ms = [], []
+        for partition, part in self._parts.items():
+            if count := int(part.places_ms.searchsorted(bar_ms, "right")):
+                batch, places = part.take(count)
+                chunks.append(Chunk(batch, np.full(count, partition)))
+                places_ms.append(places)
+        if chunks:
+            yield Chunk.join(chunks).where(np.argsort(np.concatenate(places_ms), kind="stable"))
+
+    def _is_cut(self, partition: int) -> bool:
+        kept, first_ms, start = self._kept[partition], self._parts[partition].first_ms, self._times.start
+        if self._spans[partition].start > kept.start or self._asked[partition].start >= kept.start:
+            return False
+        if self._asked[partition].stop == 0:
+            return False
+        return not isinstance(start, int) or first_ms is None or first_ms > start

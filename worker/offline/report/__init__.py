@@ -1,0 +1,1 @@
+"""A backtest's results, for a terminal, a script and a browser."""
