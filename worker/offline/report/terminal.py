@@ -9,7 +9,7 @@ from worker.offline.report.results.detection import Json
 
 def summary(results: Json) -> Iterator[str]:
     span = f"{words.minute(results['start'])} to {words.minute(results['end'])} UTC"
-    yield _line("records", f"{results['records']:,} from {span} ({words.count(results['days'])} days)")
+    yield _line("records", f"{results['records']:,} from {span} ({words.amount(results['days'])} days)")
     if results["judged_by"]:
         yield _line(
             "cases", f"{results['cases']:,}, by the {results['judged_by']}; 95% intervals in brackets"
@@ -24,10 +24,10 @@ def _model_lines(model: Json, results: Json) -> Iterator[str]:
         "frozen" if model["frozen"] else f"learning from {results['records_labelled']:,} labelled records"
     )
     yield _line("model", f"{model['name']} ({model['id']}), {learns}")
-    rate = f"{words.count(model['alerts_per_day'])} a day"
+    rate = f"{words.amount(model['alerts_per_day'])} a day"
     yield _line("alerts", f"{model['alerts']:,}, or {rate}; asked for {Policy(**model['policy'])}")
     if not results["cases"]:
-        yield _line("expected", f"the scores add up to {words.count(model['predicted_cases'])} cases")
+        yield _line("expected", f"the scores add up to {words.amount(model['predicted_cases'])} cases")
         return
     yield _line("caught", _caught(model))
     for row in model["by_type"] if len(model["by_type"]) > 1 else []:

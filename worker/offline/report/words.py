@@ -5,9 +5,15 @@ from model.evaluation.intervals import Estimate
 NOTHING = "–"
 
 
-def count(number: float) -> str:
+def amount(number: float) -> str:
     """Whole from 100, and with three digits below that."""
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+    return (
+        f"{number:,.0f}"
+        if number >= 100
+        else f"{number:.3g}"
+        if number >= 0.001 or not number
+        else f"{number:.5f}"
+    )
 
 
 def percent(share: float | None) -> str:

@@ -59,9 +59,10 @@ class Detection:
     def by_day(self, immature: set[int]) -> list[Json]:
         days = self._calendar.days_of(self._named.times_ms)
         tallies = [Counter(days[rows].tolist()) for rows in self._tallied()]
-        alerts = self._calendar.alerts[self._model]
+        alerts, period = self._calendar.alerts[self._model], self._calendar.period()
         return [
             {"day": str(np.datetime64(day, "D")), "mature": day not in immature}
+            | {"in_period": period.start_ms <= self._calendar.extents_ms[day][0] <= period.end_ms}
             | self._counts(records, alerts[day], *(tally[day] for tally in tallies))
             for day, records in sorted(self._calendar.records.items())
         ]

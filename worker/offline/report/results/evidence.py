@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -12,9 +11,9 @@ import numpy as np
 from ingest.jit import Flags, Floats, Ints
 from ingest.verdict import Finding
 from model.shard.reasons import Reason
-from worker.offline.report.results.calendar import Calendar
 from worker.offline.backtest.replay import Plan, Step
 from worker.offline.backtest.sample import HashSample
+from worker.offline.report.results.calendar import Calendar
 
 _EXAMPLES = 10
 _SCORES_A_BLOCK = 1 << 17
@@ -93,7 +92,16 @@ class Evidence:
                     leading.update(reason["feature"] for reason in reasons[:1])
                     score = float(outcome.scores[row])
                     examples.append(Example(score, verdict.id, verdict.time_ms, verdict.case_type, reasons))
-            examples[:] = heapq.nlargest(_EXAMPLES, examples, key=lambda example: example[:3])
+            if outcome.reasons:
+                examples[:] = _best_of_each_type(examples)
+
+
+def _best_of_each_type(examples: list[Example]) -> list[Example]:
+    by_type: dict[str, list[Example]] = {}
+    for example in sorted(examples, key=lambda example: example[:3], reverse=True):
+        by_type.setdefault(example.case_type, []).append(example)
+    each = max(_EXAMPLES // (len(by_type) or 1), 1)
+    return [example for _, of_type in sorted(by_type.items()) for example in of_type[:each]]
 
 
 def _named(step: Step, scores: Floats) -> Named:
