@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ingest.batch import DAY_MS, Batch
+from ingest.batch import DAY_MS, Batch, id_keys
 from ingest.ccr.files import BATCH_BYTES
 from ingest.errors import InputError
 from ingest.jit import Bytes, Flags, Ints
@@ -107,13 +107,14 @@ class EncodedTable:
         return pl.concat(blocks)
 
     def _distinct_ids(self, rows: pl.DataFrame) -> NDArray[np.bytes_]:
-        ids = rows["id"]
-        if ids.n_unique() < len(ids):
+        ids, packed = rows["id"], _as_bytes(rows["id"])
+        keys = np.sort(id_keys(packed))
+        if (keys[1:] == keys[:-1]).any() and ids.n_unique() < len(ids):
             repeated = ids.filter(~ids.is_first_distinct())[0]
             first, second = rows["place"].filter(ids == repeated)[:2]
             cause = f"the id {repeated!r} is also on {self._table.place(first)}; each row needs its own"
             raise self._table.error(second, cause)
-        return _as_bytes(ids)
+        return packed
 
     def _is_own_table(self) -> bool:
         """Whether the recipe was learned from this table. Any other must not reuse its ids and times."""

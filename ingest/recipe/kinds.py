@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from ingest.jit import Floats
 from ingest.recipe.features import BOOLEAN, DATE, NOMINAL, NUMERIC
 from ingest.tables import cells
 from ingest.tables.cells import FLAGS, MISSING, AmbiguousError, level_key
@@ -21,6 +22,21 @@ _ID_WORDS = frozenset(
 )
 _DIGITS_AS_TEXT = r"^\s*(0[0-9]+|[0-9]{16,})\s*$"  # 007, or a card number that no float can hold
 _WITH_UNIT = re.compile(r".*\d ?([^\W\d]{1,12}|°[CF])")
+
+
+def plain_numbers(frame: pl.DataFrame) -> dict[str, Floats]:
+    """The text columns that hold only plain numbers, found together: wide tables are mostly these."""
+    text = frame.select(pl.col(pl.String))
+    if not text.width:
+        return {}
+    numbers = text.cast(pl.Float64, strict=False)
+    plain = {}
+    for column, parsed in zip(text, numbers, strict=True):
+        if parsed.null_count() == column.null_count() < len(column):
+            values = parsed.to_numpy()
+            if (values > np.floor(values)).any() or not column.str.contains(_DIGITS_AS_TEXT).any():
+                plain[column.name] = values
+    return plain
 
 
 def infer_kind(column: pl.Series) -> tuple[str | None, str]:
@@ -55,11 +71,7 @@ def is_id_like(column: pl.Series, table_rows: int) -> bool:
 
 
 def _kind_of_text(column: pl.Series) -> tuple[str, str]:
-    filled = column.drop_nulls()
-    probe = filled.gather_every(len(filled) // _PROBED_CELLS + 1)
-    if not probe.cast(pl.Float64, strict=False).has_nulls() and probe.str.contains(".", literal=True).any():
-        return NUMERIC, ""
-    filled = texts(filled)
+    filled = texts(column)
     filled = filled.filter(~filled.str.to_lowercase().is_in(list(MISSING)))
     if filled.is_empty():
         return NOMINAL, ""

@@ -18,10 +18,10 @@ from ingest.errors import InputError
 from ingest.jit import Floats
 from ingest.recipe import binning
 from ingest.recipe.features import BOOLEAN, DATE, NOMINAL, NUMERIC, RELATIVE_DATE, UNSEEN_LEVEL, Feature
-from ingest.recipe.kinds import has_id_name, infer_kind, is_id_like
+from ingest.recipe.kinds import has_id_name, infer_kind, is_id_like, plain_numbers
 from ingest.recipe.rows import times_ms_of
 from ingest.recipe.rules import Recipe
-from ingest.recipe.sampling import ROW, Sample, draw_sample
+from ingest.recipe.sampling import Sample, draw_sample
 from ingest.tables.cells import LABEL_NAMES, DateOrder, DecimalMark, as_text, column_key, level_key
 from ingest.tables.columns import ColumnReader, texts
 from ingest.tables.table import Table
@@ -101,7 +101,7 @@ def learn_recipe(path: Path | str, choices: Choices) -> Learned:
     checksum = zlib.crc32(
         recipe.row_codes(row, 0 if learner.times_ms is None else int(learner.times_ms[0])).data
     )
-    recipe = replace(recipe, own_table=(sample.table_rows, sample.frame[ROW][0], checksum))
+    recipe = replace(recipe, own_table=(sample.table_rows, sample.first_row, checksum))
     return Learned(recipe, sample, table.notes + learner.notes)
 
 
@@ -131,6 +131,7 @@ class _ColumnLearner:
     def __init__(self, reader: ColumnReader, sample: Sample, choices: Choices) -> None:
         self._reader, self._choices = reader, choices
         self._frame, self._table_rows = sample.frame, sample.table_rows
+        self._plain = plain_numbers(sample.frame) if reader.decimal == "point" else {}
         self._unreadable_in_first_row: list[bool] = []
         self.notes: list[str] = []
         self.times_ms = None
@@ -157,7 +158,7 @@ class _ColumnLearner:
 
     def _feature(self, name: str) -> Feature:
         choices, column = self._choices, self._frame[name]
-        kind, unit = infer_kind(column)
+        kind, unit = (NUMERIC, "") if name in self._plain else infer_kind(column)
         if kind is None:
             raise _LeftOutError(f"its type, {column.dtype}, cannot be binned")
         if name in choices.ordinal:
@@ -179,6 +180,9 @@ class _ColumnLearner:
         return binning.boolean(name) if kind == BOOLEAN else self._nominal(name)
 
     def _numbers(self, name: str, unit: str) -> Floats:
+        if name in self._plain:
+            self._unreadable_in_first_row.append(False)
+            return self._plain[name]
         values, unreadable = self._reader.numbers(self._frame, name, unit)
         self._unreadable_in_first_row.append(0 in unreadable[:1])
         return values

@@ -22,6 +22,7 @@ FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
 )
 LABEL_NAMES = frozenset({"label", "target", "class", "fraud", "isfraud", "iscase", "fraudulent"})
 
+PADDING = " \t\r\n\0\u00a0\u3000"
 EITHER_MARK = r"[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 each have two readings
 DAY_AND_MONTH = r"([0-9]{1,2})[/-]([0-9]{1,2})[/-][0-9]{2}"  # as has 01/02/2024
 
@@ -56,7 +57,7 @@ def as_text(value: object) -> str:
     if isinstance(value, date):
         return value.isoformat()
     text = str(value)
-    return "" if text == "<NA>" and not isinstance(value, str) else text.strip().strip("\0")
+    return "" if text == "<NA>" and not isinstance(value, str) else text.strip(PADDING)
 
 
 def level_key(text: str) -> str:

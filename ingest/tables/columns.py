@@ -1,5 +1,6 @@
 """Whole columns as text, numbers or times. Plain cells are converted by polars, the rest by `cells`."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -15,10 +16,17 @@ from ingest.tables.delimited import PLACE
 from ingest.tables.table import Table
 
 _NO_ROWS = np.zeros(0, np.int64)
+_CLOCK = r"\d\d:\d\d:[0-5]\d"
 _ISO_FORMATS = {  # by a pattern that is stricter than polars' parser
-    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
-    r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d+)?$": "%Y-%m-%dT%H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
+    rf"^\d{{4}}-\d\d-\d\d{clock_pattern}$".replace(r"\d", "[0-9]"): f"%Y-%m-%d{clock_format}"
+    for mark in "T "
+    for clock_pattern, clock_format in (
+        ("", ""),
+        (f"{mark}{_CLOCK}", f"{mark}%H:%M:%S"),
+        (f"{mark}{_CLOCK}Z", f"{mark}%H:%M:%SZ"),
+        (rf"{mark}{_CLOCK}(\.\d+)?", f"{mark}%H:%M:%S%.f"),
+        (rf"{mark}{_CLOCK}(\.\d+)?(Z|[+-]\d\d:\d\d)", f"{mark}%H:%M:%S%.f%#z"),
+    )
 }
 _SHOWS_MARK: dict[DecimalMark, str] = {
     "point": r"^[-+]?([0-9]{1,3}(,[0-9]{3})+|[0-9]*)\.[0-9]+$|^[-+]?[0-9]{1,3}(,[0-9]{3}){2,}$",
@@ -35,7 +43,7 @@ def texts(column: pl.Series) -> pl.Series:
     """As `cells.as_text`: trimmed, and "" where there is no value."""
     if column.dtype.is_float():
         return column.cast(pl.Float64).fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
-    return column.cast(pl.String).str.strip_chars().str.strip_chars("\0").fill_null("")
+    return column.cast(pl.String).str.strip_chars(cells.PADDING).fill_null("")
 
 
 class ColumnReader:
@@ -77,6 +85,8 @@ class ColumnReader:
 
     def numbers(self, frame: pl.DataFrame, name: str, unit: str = "") -> Parsed:
         column = frame[name]
+        if column.dtype == pl.Float64:
+            return Parsed(column.to_numpy(), _NO_ROWS)
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return Parsed(column.cast(pl.Float64).to_numpy(), _NO_ROWS)
         column = column.cast(pl.String)
@@ -134,12 +144,11 @@ class ColumnReader:
 def _plain_moments_ms(column: pl.Series, unit_ms: int | None) -> pl.Series:
     if unit_ms is not None:
         return column.cast(pl.Int64, strict=False).cast(pl.Float64) * unit_ms
-    first = column.filter(column != "").head(1)
-    for pattern, time_format in _ISO_FORMATS.items():
-        if first.str.contains(pattern).any():
-            fitting = column.set(~column.str.contains(pattern), None).str.replace(" ", "T", literal=True)
-            moments = fitting.str.to_datetime(time_format, time_unit="ms", strict=False, cache=False)
-            return moments.dt.epoch("ms").cast(pl.Float64)
+    first = column.filter(column != "").head(8).to_list()
+    fits = {pattern: sum(bool(re.match(pattern, text)) for text in first) for pattern in _ISO_FORMATS}
+    if fits[pattern := max(fits, key=fits.__getitem__)]:
+        moments = column.str.to_datetime(_ISO_FORMATS[pattern], time_unit="ms", strict=False, cache=False)
+        return moments.dt.epoch("ms").cast(pl.Float64).set(~column.str.contains(pattern), None)
     unix = column.set(~column.str.contains("^[0-9]{10}([0-9]{3})?$"), None).cast(pl.Float64)
     return unix * pl.Series(np.where(column.str.len_bytes() == 10, 1000, 1))
 

@@ -8,25 +8,37 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
+import numpy as np
 import polars as pl
 
 from ingest.errors import InputError
+from ingest.jit import Ints
 from ingest.tables.cells import column_key
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
-BLOCK_CHARACTERS = 16 << 20
+BLOCK_CHARACTERS = 4 << 20  # more for wide tables, since each block costs some time per column
 MAX_ROW_CHARACTERS = 4 << 20
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 60
+_HEAD_CHARACTERS = 1 << 18
+_MAX_BLOCK_CHARACTERS = 32 << 20
 _TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?\s*(?:[",;\t|]|$)', re.IGNORECASE)
 
 
+class _Block(NamedTuple):
+    data: bytes
+    lines: Ints  # the number of each in the file
+
+
 class DelimitedFile:
-    def __init__(self, path: Path, known_columns: Collection[str]) -> None:
+    """Frames name their columns by position, and hold no blank rows."""
+
+    def __init__(self, path: Path, known_columns: Collection[str], skip_total: bool) -> None:
         self.path = path
+        self._skip_total = skip_total
         self.notes: dict[str, None] = {}  # an ordered set: every pass makes the same notes
         with self._open() as stream:
             lines = list(islice(iter(lambda: self._line(stream), ""), _HEAD_LINES))
@@ -43,23 +55,52 @@ class DelimitedFile:
         if self._header_lines != min(rows):
             self.notes[f"Took line {self._header_lines} as the header, and skipped what is above it."] = None
 
-    def frames(
-        self, numeric: Collection[int], block_characters: int, skip_total: bool
-    ) -> Iterator[pl.DataFrame]:
-        """Columns are named by position. They hold text, or floats where `numeric` ones are plain numbers."""
+    def frames(self, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        """Every column, as text; or as floats, where a `numeric` one holds nothing but plain numbers."""
+        for block in self._blocks():
+            yield self._parse(block, numeric)
+
+    def head(self) -> Iterator[pl.DataFrame]:
+        return map(self._parse, islice(self._blocks(_HEAD_CHARACTERS), 1))
+
+    def skim(self, columns: list[int]) -> Iterator[pl.DataFrame]:
+        """At least these columns, in a fraction of the time. Mistakes in the others may go unseen."""
+        for block in self._blocks():
+            frame = self._parse_regular(block, (), columns)
+            yield self._parse(block) if frame is None or len(_blank_rows(frame)) else frame
+
+    def rows_on(self, lines: Ints) -> Iterator[pl.DataFrame]:
+        """The rows that start on these lines, which rise. The others are not parsed."""
+        for block in self._blocks():
+            wanted = lines[slice(*np.searchsorted(lines, [block.lines[0], block.lines[-1] + 1]))]
+            texts = block.data.split(b"\n")
+            picked = [texts[line] for line in (wanted - block.lines[0]).tolist()]
+            frame = None
+            if picked and not (b'"' in block.data and any(text.count(b'"') % 2 for text in picked)):
+                frame = self._parse_regular(_Block(b"\n".join(picked), wanted))
+            if picked:
+                yield (
+                    self._parse(block).filter(pl.col(PLACE).is_in(wanted.tolist()))
+                    if frame is None
+                    else frame
+                )
+
+    def _blocks(self, characters: int | None = None) -> Iterator[_Block]:
+        characters = characters or min(
+            BLOCK_CHARACTERS * (1 + len(self.header) // 200), _MAX_BLOCK_CHARACTERS
+        )
         with self._open() as stream:
             for _ in range(self._header_lines):
                 stream.readline()
             first_line = self._header_lines + 1
-            while text := stream.read(block_characters):
-                is_last = len(text) < block_characters
-                text += self._rest_of_row(stream, text)
-                if is_last and skip_total:
+            while text := stream.read(characters):
+                if len(text) < characters and self._skip_total:
                     text = self._without_total(text, first_line)
-                lines = text.count("\n") + (not text.endswith("\n"))
-                frame = self._read_regular(text, first_line, lines, numeric)
-                yield self._read_irregular(text, first_line) if frame is None else frame
-                first_line += lines
+                data = text.encode()
+                data += self._rest_of_row(stream, data).encode()
+                count = _count(data, "\n") + (not data.endswith(b"\n"))
+                yield _Block(data, np.arange(first_line, first_line + count))
+                first_line += count
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
@@ -75,10 +116,10 @@ class DelimitedFile:
             raise InputError(f"{self.path}: a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
         return line
 
-    def _rest_of_row(self, stream: TextIO, text: str) -> str:
+    def _rest_of_row(self, stream: TextIO, data: bytes) -> str:
         """A block ends at a line end outside quotes. A stray quote only makes it longer."""
         lines = [self._line(stream)]
-        quotes = lines[0].count('"') + (text.count('"') if '"' in text else 0)
+        quotes = lines[0].count('"') + (_count(data, '"') if b'"' in data else 0)
         characters = 0
         while quotes % 2 and lines[-1] and characters < MAX_ROW_CHARACTERS:
             lines.append(self._line(stream))
@@ -95,29 +136,41 @@ class DelimitedFile:
         self.notes[f"Skipped the row of totals on line {line:,}."] = None
         return above + line_end
 
-    def _read_regular(
-        self, text: str, first_line: int, lines: int, numeric: Collection[int]
+    def _parse(self, block: _Block, numeric: Collection[int] = ()) -> pl.DataFrame:
+        frame = self._parse_regular(block, numeric)
+        if frame is None and numeric:
+            frame = self._parse_regular(block)
+        if frame is None:
+            return self._parse_irregular(block)
+        blank = _blank_rows(frame)
+        return frame[np.delete(np.arange(frame.height), blank)] if len(blank) else frame
+
+    def _parse_regular(
+        self, block: _Block, numeric: Collection[int] = (), columns: list[int] | None = None
     ) -> pl.DataFrame | None:
         """None unless each line is one whole row."""
-        if '"' in text and f'{self.separator} "' in text:
+        data, width = block.data, len(self.header)
+        if b'"' in data and f'{self.separator} "'.encode() in data:
             return None
-        width = len(self.header)
-        for floats in (set(numeric), set()) if numeric else (set(),):
-            schema = {str(column): pl.Float64 if column in floats else pl.String for column in range(width)}
-            try:
-                frame = pl.read_csv(text.encode(), has_header=False, separator=self.separator, schema=schema)
-            except pl.exceptions.PolarsError:
-                continue
-            may_be_short = frame.to_series(width - 1).has_nulls()  # polars fills a short row with nulls
-            if frame.height != lines or (may_be_short and text.count(self.separator) != lines * (width - 1)):
-                return None
-            return frame.with_row_index(PLACE, first_line)
-        return None
+        schema = {str(column): pl.Float64 if column in numeric else pl.String for column in range(width)}
+        try:
+            frame = pl.read_csv(
+                data, has_header=False, separator=self.separator, schema=schema, columns=columns
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        may_be_short = not columns and frame.to_series(width - 1).has_nulls()  # polars fills up with nulls
+        if frame.height != len(block.lines):
+            return None
+        if may_be_short and _count(data, self.separator) != frame.height * (width - 1):
+            return None
+        return frame.hstack([pl.Series(PLACE, block.lines)], in_place=True)
 
-    def _read_irregular(self, text: str, first_line: int) -> pl.DataFrame:
+    def _parse_irregular(self, block: _Block) -> pl.DataFrame:
         """Slower, but it knows each row's line: for blank lines, line breaks in cells, and mistakes."""
-        width = len(self.header)
-        reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True, strict=True)
+        width, first_line = len(self.header), int(block.lines[0])
+        text = io.StringIO(block.data.decode())
+        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
         rows, places, line = [], [], first_line
         needed = max(column for column, name in enumerate(self.header) if name) + 1
         try:
@@ -134,7 +187,24 @@ class DelimitedFile:
                 f"{self.path}: line {line:,}: a quote is out of place or never closed ({error})"
             ) from None
         frame = pl.DataFrame(rows, schema={str(column): pl.String for column in range(width)}, orient="row")
-        return frame.with_columns(pl.Series(PLACE, places, pl.UInt32))
+        return frame.with_columns(pl.Series(PLACE, places, pl.Int64))
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _blank_rows(frame: pl.DataFrame) -> Ints:
+    suspects = np.arange(frame.height)
+    for column in map(frame.to_series, range(frame.width - 1)):  # PLACE is the last
+        cells = column if len(suspects) == frame.height else column.gather(suspects)
+        is_blank = (
+            cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
+        )
+        suspects = suspects[is_blank.to_numpy()]
+        if not len(suspects):
+            break
+    return suspects
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:

@@ -6,16 +6,17 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from stat import S_ISREG
 
+import numpy as np
 import polars as pl
 
 from ingest.errors import InputError
+from ingest.jit import Ints
 from ingest.tables.cells import column_key
-from ingest.tables.delimited import BLOCK_CHARACTERS, PLACE, DelimitedFile
+from ingest.tables.delimited import PLACE, DelimitedFile
 
 MAX_COLUMNS = 20_000
 
 _PARQUET_BLOCK_CELLS = 8_000_000
-_HEAD_FRACTION = 32  # of a block
 
 
 class Table:
@@ -25,19 +26,20 @@ class Table:
         self, path: Path | str, known_columns: Collection[str] = (), skip_total: bool = True
     ) -> None:
         self.path = Path(path)
-        self._skip_total = skip_total
         if not S_ISREG(self.path.stat().st_mode):
             raise InputError(f"{path}: not a regular file")
         with self.path.open("rb") as stream:
             magic = stream.read(4)
         if magic == b"PK\3\4":
             raise InputError(f"{path}: a workbook or zip archive; save the table as CSV or Parquet")
-        self._csv = None if magic == b"PAR1" else DelimitedFile(self.path, known_columns)
+        self._csv = None if magic == b"PAR1" else DelimitedFile(self.path, known_columns, skip_total)
         self._stored = self._csv.header if self._csv else self._parquet_rows(0, 0).columns
         if len(self._stored) > MAX_COLUMNS:
             raise InputError(f"{path}: {len(self._stored):,} columns; the limit is {MAX_COLUMNS:,}")
         self._names = {str(place): name.strip() for place, name in enumerate(self._stored) if name.strip()}
         self.columns = list(self._names.values())
+        if not self.columns:
+            raise InputError(f"{path}: no column has a name")
         for name, count in Counter(self.columns).items():
             if count > 1:
                 raise InputError(f"{path}: the header has {count} columns named {name!r}")
@@ -76,30 +78,41 @@ class Table:
 
     def frames(self, numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """Every row that is not blank, with a PLACE column. `numeric` columns may come already parsed."""
-        return self._frames(set(numeric), 1)
+        return self._named(
+            self._csv.frames(self._positions(numeric)) if self._csv else self._parquet_frames()
+        )
 
     def head(self) -> pl.DataFrame | None:
-        return next(self._frames(set(), _HEAD_FRACTION), None)
+        return next(self._named(self._csv.head() if self._csv else self._parquet_frames()), None)
 
-    def _frames(self, numeric: set[str], fraction: int) -> Iterator[pl.DataFrame]:
+    def skim(self, columns: Collection[str]) -> Iterator[pl.DataFrame]:
+        """As `frames`, but faster, and only these columns are sure to be there."""
+        positions = sorted(self._positions(columns or self.columns[:1]))
+        return self._named(self._csv.skim(positions) if self._csv else self._parquet_frames())
+
+    def rows_at(self, places: Ints) -> pl.DataFrame:
+        """The rows with these rising values of PLACE."""
         if self._csv:
-            places = [int(place) for place, name in self._names.items() if name in numeric]
-            frames = self._csv.frames(places, BLOCK_CHARACTERS // fraction, self._skip_total)
-        else:
-            frames = self._parquet_frames(max(1, _PARQUET_BLOCK_CELLS // fraction // len(self._stored)))
-        for frame in frames:
-            named = pl.DataFrame(
-                {name: frame[place] for place, name in (self._names | {PLACE: PLACE}).items()}
-            )
-            if self._csv:
-                named = _without_blank_rows(named)
-            if named.height:
-                yield named
+            return pl.concat(self._named(self._csv.rows_on(places)))
+        return pl.concat(frame.filter(np.isin(frame[PLACE], places)) for frame in self.frames())
 
-    def _parquet_frames(self, step: int) -> Iterator[pl.DataFrame]:
-        start = 0
+    def _positions(self, columns: Collection[str]) -> set[int]:
+        wanted = set(columns)
+        return {int(position) for position, name in self._names.items() if name in wanted}
+
+    def _named(self, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        names = self._names | {PLACE: PLACE}
+        for frame in frames:
+            if unnamed := [position for position in frame.columns if position not in names]:
+                frame = frame.drop(unnamed)
+            frame.columns = [names[position] for position in frame.columns]
+            if frame.height:
+                yield frame
+
+    def _parquet_frames(self) -> Iterator[pl.DataFrame]:
+        start, step = 0, max(1, _PARQUET_BLOCK_CELLS // len(self._stored))
         while (frame := self._parquet_rows(start, step)).height:
-            frame.columns = [str(place) for place in range(frame.width)]
+            frame.columns = [str(position) for position in range(frame.width)]
             yield frame.with_row_index(PLACE, start + 1)
             start += step
 
@@ -110,16 +123,3 @@ class Table:
             )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(f"{self.path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
-
-
-def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    suspects = pl.int_range(frame.height, eager=True)
-    for column in frame.drop(PLACE):
-        cells = column if len(suspects) == frame.height else column.gather(suspects)
-        is_blank = (
-            cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
-        )
-        suspects = suspects.filter(is_blank)
-        if suspects.is_empty():
-            return frame
-    return frame.filter(~pl.int_range(frame.height, eager=True).is_in(suspects.to_list()))
