@@ -13,11 +13,11 @@ from model.thesis.features import LETTER_OF, LETTERS, VALUE_OF, Design
 from model.thesis.projection import Positions, project_on_l1_ball, project_on_l2_ball
 from model.thesis.settings import Settings
 
-_GAMMA_LIMIT = 7.0  # a learned c stays where its gradient can bring it back
+_HIGHEST_C = 0.999  # a learned c stays where its gradient can bring it back
 _PROBIT_PER_LOG_RATE = 0.4  # Φ / φ where cases are about one in a hundred
 
 SCALARS = np.dtype(
-    [(name, np.float64) for name in ("intercept", "intercept_squares", "c", "gamma_squares")]
+    [(name, np.float64) for name in ("intercept", "intercept_squares", "c", "gamma_squares", "correction")]
     + [("support_size", np.int64)]
 )
 
@@ -33,7 +33,7 @@ class Parameters(NamedTuple):
     def start(design: Design, theta: Floats, intercept: float, c: float, delta: float) -> Parameters:
         values = len(design.slots)
         support = np.append(np.arange(values), values + np.flatnonzero(theta[values:]))
-        scalars = np.array([(intercept, 0, c, 0, len(support))], SCALARS)
+        scalars = np.array([(intercept, 0, c, 1, 0, len(support))], SCALARS)
         return Parameters.of(theta, np.zeros(len(theta)), support.astype(np.uint32), scalars, delta)
 
     @staticmethod
@@ -97,7 +97,7 @@ def step_intercept(settings: Settings, scalars: Any, gradient: float) -> None:
 
 
 @kernel
-def step_gamma(settings: Settings, scalars: Any, by_gamma: float, by_intercept: float) -> None:
+def step_gamma(settings: Settings, scalars: Any, by_gamma: float, by_logit: float) -> None:
     """Step γ = logit c, and move the intercept so that cf stays the same where f is small.
 
     There the data fix only that product. Stepped alone, γ would drift with the intercept and
@@ -105,8 +105,8 @@ def step_gamma(settings: Settings, scalars: Any, by_gamma: float, by_intercept: 
     """
     c = scalars.c
     coupling = _PROBIT_PER_LOG_RATE if settings.probit else 1.0
-    gradient = by_gamma - coupling * (1 - c) * by_intercept
+    gradient = by_gamma - (1 - c) * by_logit
     scalars.gamma_squares += gradient * gradient
     gamma = log(c / (1 - c)) - settings.eta * gradient / (settings.delta + math.sqrt(scalars.gamma_squares))
-    scalars.c = sigmoid(min(max(gamma, -_GAMMA_LIMIT), _GAMMA_LIMIT))
+    scalars.c = min(max(sigmoid(gamma), min(settings.lowest_c, c)), _HIGHEST_C)
     scalars.intercept -= coupling * log(scalars.c / c)

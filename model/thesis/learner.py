@@ -40,17 +40,17 @@ class ThesisLearner:
         return ()
 
     def score(self, codes: Bytes) -> Floats:
-        settings, design, parameters, _ = self.model
+        settings, design, parameters, *_ = self.model
         return score_rows(settings, design, parameters, design.rows(codes))
 
     def explain(self, codes: Bytes) -> Explanation:
-        settings, design, parameters, _ = self.model
+        settings, design, parameters, *_ = self.model
         row = design.rows(codes)
         margin, intercept = margin_of(design, parameters, row), parameters.intercept
-        base = score_of(settings, intercept, parameters.c)
+        base = score_of(settings, intercept, parameters.scalars[0])
         stretch = 1.0
         if settings.probit and margin != intercept:  # share the rise in the logit as θᵀx is shared
-            stretch = (score_of(settings, margin, parameters.c) - base) / (margin - intercept)
+            stretch = (score_of(settings, margin, parameters.scalars[0]) - base) / (margin - intercept)
         return Explanation(
             base, self._by_feature(stretch * slot_terms(design, parameters.theta, row)), np.empty(0)
         )
@@ -84,7 +84,7 @@ class ThesisLearner:
                 lesson.key, row, self.type_weights.get(lesson.case_type, 1.0), not lesson.backlog
             )
             if not lesson.backlog and replay.counters["cases_due"][0] > -_MOST_TURNS_BORROWED:
-                learn_case(self.model, place, True)
+                learn_case(self.model, place)
 
     def forget(self, key: int) -> None:
         place = self.model.replay.find(key)
@@ -92,7 +92,7 @@ class ThesisLearner:
             self.model.replay.remove(place)
 
     def summary(self) -> Summary:
-        _, design, parameters, replay = self.model
+        _, design, parameters, replay, _ = self.model
         values, letters = np.split(np.abs(parameters.theta), [len(design.slots)])
         importance = self._by_feature(values + letters.reshape(-1, LETTERS).max(axis=1))
         return Summary(parameters.c, int(np.count_nonzero(parameters.theta)), replay.stored, importance)
@@ -103,7 +103,7 @@ class ThesisLearner:
         return spread
 
     def state(self) -> State:
-        settings, design, parameters, replay = self.model
+        settings, design, parameters, replay, _ = self.model
         return {
             "features": self.features,
             "type_weights": self.type_weights,

@@ -108,8 +108,15 @@ def count_record(counters: Any, waiting: Floats, clock_ms: int, weight: float) -
 
 
 @kernel
+def labelled_rate(counters: Any) -> float:
+    """Labelled cases per record of the real stream."""
+    rate: float = max(counters.cases, 1.0) / max(counters.records, 1.0)
+    return rate
+
+
+@kernel
 def oversampling(counters: Any, case_every: float) -> tuple[float, float]:
     """The cases to present per unlabelled record, and ρ: how many times their real rate that is."""
-    real_rate = max(counters.cases, 1.0) / max(counters.records, 1.0)
+    real_rate = labelled_rate(counters)
     presented_rate = max(1 / case_every, min(real_rate, 1.0))
     return presented_rate, presented_rate / real_rate

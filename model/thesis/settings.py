@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Settings(NamedTuple):
-    """The defaults are the published ones, but for `skip_below`, which the thesis lacks."""
+    """The defaults are the published ones, where the thesis has the setting."""
 
     radius: float = 1.0  # λ: the bound on ‖θ‖₁, or on ‖θ‖₂²
     l2_ball: bool = False
@@ -14,9 +14,11 @@ class Settings(NamedTuple):
     learns_c: bool = True
     prior_alpha: float = 15.0  # of the Beta prior on c
     prior_beta: float = 1.0
+    lowest_c: float = 0.001  # that learning may reach
     case_every: float = 20.0  # unlabelled records between two replayed cases
     skip_below: float = 0.02  # a smaller gradient steps θ only now and then, by this much
     offset: float = 0.0  # from the link's logit to the real stream's, if the link describes a sample
+    shrinkage: float = 1.0  # of the logit, where held-out records showed θ to be overconfident
     given_unlabelled: bool = False  # the score is P(case | x, unlabelled)
 
 

@@ -11,6 +11,7 @@ from model.history import History
 from model.thesis.adagrad import Parameters
 from model.thesis.learner import ThesisLearner
 from model.thesis.offline import em, gibbs
+from model.thesis.offline.confidence import with_lowest_c
 from model.thesis.offline.fitting import describe_sample, trainer_for, training_steps
 from model.thesis.offline.missing_data import Estimate, Problem
 from model.thesis.offline.options import OFFLINE_TOP, Options
@@ -61,12 +62,12 @@ def _carry_on(
     theta = np.zeros(trainer.design.weights)
     theta[problem.positions] = estimate.coefficients[1:]
     norm = float(theta @ theta if settings.l2_ball else np.abs(theta).sum())
-    settings = settings._replace(
+    settings = with_lowest_c(settings)._replace(
         radius=max(norm, 1.0), learns_c=options.c is None, offset=problem.offset(estimate.c)
     )
     parameters = Parameters.start(trainer.design, theta, estimate.coefficients[0], estimate.c, settings.delta)
     # Steps of size zero fill H, without which the first live record would move every weight by η.
-    model = trainer.run(settings._replace(eta=0.0), parameters, training_steps(trainer.sample, options))
+    model = trainer.run(settings._replace(eta=0.0), parameters, training_steps(trainer, options))
     return trainer.learner(model._replace(settings=settings))
 
 

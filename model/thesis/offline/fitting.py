@@ -11,6 +11,7 @@ from ingest.errors import InputError
 from model.history import History
 from model.thesis.features import Design
 from model.thesis.learner import ThesisLearner
+from model.thesis.offline.confidence import measure_shrinkage, with_lowest_c
 from model.thesis.offline.options import Options
 from model.thesis.offline.sample import Sample, draw_sample
 from model.thesis.offline.selection import top_slots
@@ -20,21 +21,29 @@ from model.thesis.settings import STARTING_C, Settings
 
 _MOST_OTHERS = 500_000
 _FEWEST_STEPS = 200_000
-_VALIDATION_STEPS = 40_000
+_USUAL_PASSES = 50
+_WORK = 400_000_000  # steps times their cost, which is the features and `_COST_OF_A_STEP`
+_COST_OF_A_STEP = 150
+_FEWEST_VALIDATION_STEPS = 30_000
 _RADIUS_WITHOUT_VALIDATION = 5.0  # the thesis's choice on the bank's data
 _FEWEST_CASES_OF_A_TYPE = 10
+_FEWEST_TO_HOLD_OUT = 9
+_CASES_PER_FEATURE = 10  # the rule of thumb past which a logistic model hardly overfits
 _CHANCE_AUC = 0.55
+_NEAR_LOWEST_C = 1.05
 
 
 def fit_adagrad(history: History, options: Options) -> tuple[ThesisLearner, list[str]]:
     rng = np.random.default_rng(options.seed)
     sample = draw_sample(history, options.undersample or _MOST_OTHERS, rng)
-    settings, c = options.settings._replace(learns_c=options.c is None), options.c or STARTING_C
-    steps = training_steps(sample, options)
+    settings = with_lowest_c(options.settings)._replace(learns_c=options.c is None)
+    c = options.c or STARTING_C
     trainer = trainer_for(history, sample, options)
+    steps = training_steps(trainer, options)
     notes = [describe_sample(trainer)]
 
-    radius, radius_notes = _choose_radius(trainer, options, settings, c, min(steps, _VALIDATION_STEPS))
+    validation_steps = min(max(steps // 10, _FEWEST_VALIDATION_STEPS), steps)
+    radius, radius_notes = _choose_radius(trainer, options, settings, c, validation_steps)
     settings = settings._replace(radius=radius)
     notes += radius_notes
 
@@ -43,10 +52,19 @@ def fit_adagrad(history: History, options: Options) -> tuple[ThesisLearner, list
         trainer, settings = replace(trainer, type_weights=type_weights), settings._replace(learns_c=False)
         notes += type_notes
 
+    cases, features = len(sample.cases), len(trainer.design.slots)
+    if min(cases, len(sample.others)) >= _FEWEST_TO_HOLD_OUT and cases < _CASES_PER_FEATURE * features:
+        shrinkage = measure_shrinkage(
+            sample, lambda part: trainer_for(history, part, options), settings, c, steps
+        )
+        settings = settings._replace(shrinkage=shrinkage)
+        if shrinkage < 1:
+            notes.append(
+                f"logits are scaled by {shrinkage:.2f}, as held-out records showed them to be too wide"
+            )
+
     learner = trainer.learner(trainer.train(settings, c, steps))
-    summary = learner.summary()
-    how = "learned" if settings.learns_c else "fixed"
-    return learner, [*notes, f"c = {summary.c:.3f} ({how}); {summary.active_weights:,} weights are not zero"]
+    return learner, notes + _describe_result(learner)
 
 
 def trainer_for(history: History, sample: Sample, options: Options) -> Trainer:
@@ -58,8 +76,13 @@ def trainer_for(history: History, sample: Sample, options: Options) -> Trainer:
     return Trainer(history, sample, Design.of(history.statistics, slots), options.seed)
 
 
-def training_steps(sample: Sample, options: Options) -> int:
-    return options.passes * len(sample.others) if options.passes else max(len(sample.others), _FEWEST_STEPS)
+def training_steps(trainer: Trainer, options: Options) -> int:
+    """AdaGrad's steps shrink, so one pass leaves θ short: take more while they are cheap."""
+    one_pass = len(trainer.sample.others)
+    if options.passes:
+        return options.passes * one_pass
+    affordable = _WORK // (len(trainer.design.slots) + _COST_OF_A_STEP)
+    return max(min(_USUAL_PASSES * one_pass, affordable), one_pass, _FEWEST_STEPS)
 
 
 def describe_sample(trainer: Trainer) -> str:
@@ -124,3 +147,15 @@ def _weigh_types(
         notes.append(f"c of type {name or '(none)'} = {c_by_type[name]:.3f} ({count:,} cases, {how})")
     overall = len(sample.cases) / sum(count / c_by_type[name] for name, count in counts.items())
     return overall, {name: overall / own for name, own in c_by_type.items()}, notes
+
+
+def _describe_result(learner: ThesisLearner) -> list[str]:
+    summary, settings = learner.summary(), learner.model.settings
+    how = "learned" if settings.learns_c else "fixed"
+    notes = [f"c = {summary.c:.3f} ({how}); {summary.active_weights:,} weights are not zero"]
+    if settings.learns_c and summary.c < settings.lowest_c * _NEAR_LOWEST_C:
+        notes.append(
+            "warning: c is as low as its prior allows, so the model fits badly or the prior is wrong: "
+            "give --c or --c-prior"
+        )
+    return notes

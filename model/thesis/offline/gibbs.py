@@ -36,7 +36,7 @@ def draw_posterior(problem: Problem, start: Estimate, draws: int, rng: np.random
 
 def _truncated_normals(means: Floats, positive: Flags, log_mass: Floats, rng: np.random.Generator) -> Floats:
     """Step 2a, by the inverse transform, in logarithms so that a far tail stays finite."""
-    deviates = special.ndtri_exp(log_mass - rng.standard_exponential(len(means)))
+    deviates: Floats = special.ndtri_exp(log_mass - rng.standard_exponential(len(means)))
     return np.where(positive, means - deviates, means + deviates)
 
 

@@ -26,6 +26,10 @@ class Sample:
         """The chance that another record is here, over the chance that a labelled case is."""
         return (len(self.others) / self.real_others) / (len(self.cases) / self.real_cases)
 
+    def folds(self, count: int) -> tuple[Ints, Ints]:
+        """The fold of each case and of each other record, with both spread evenly."""
+        return np.arange(len(self.cases)) % count, np.arange(len(self.others)) % count
+
     def part(self, cases: Flags, others: Flags) -> Sample:
         """A random part, which stands for a history as much smaller."""
         real_cases, real_others = self.real_cases * cases.mean(), self.real_others * others.mean()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-from ingest.jit import Bytes, Flags, Ints, kernel
+from ingest.jit import Bytes, Flags, Floats, Ints, kernel
 from model.history import History
 from model.objective import CLEARED
 from model.thesis.adagrad import Parameters
@@ -16,10 +16,11 @@ from model.thesis.learner import ThesisLearner
 from model.thesis.offline.sample import Sample
 from model.thesis.replay import Replay, store_capacity
 from model.thesis.settings import Settings
-from model.thesis.stream import Model, learn_cleared, learn_unlabelled, margin_of
+from model.thesis.stream import Model, learn_cleared, learn_unlabelled, margin_of, score_rows
 
 _ROWS_AT_ONCE = 4096
-_SHARE_BEFORE_C = 0.25  # the first, wild steps saturate f at random, which says nothing about c
+_STAGES = 4
+_LARGEST_CORRECTION = 100.0
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,47 @@ class Trainer:
         replay = self._replay(len(sample.cases), sample.real_others)
         passes = -(-steps // len(sample.others))
         order = np.concatenate([rng.permutation(sample.others) for _ in range(passes)])[:steps]
-        early, late = np.split(order, [int(steps * _SHARE_BEFORE_C)])
-        for rows, learns_c in ((early, False), (late, settings.learns_c)):
-            model = Model(settings._replace(learns_c=learns_c), self.design, parameters, replay)
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                chunk = rows[start : start + _ROWS_AT_ONCE]
-                _learn_rows(model, self.rows(chunk), sample.examples.status[chunk] == CLEARED, live)
+        model = Model(settings, self.design, parameters, replay, live)
+        for stage, rows in enumerate(np.array_split(order, min(_STAGES, steps))):
+            # The first, wild steps saturate f at random, which says nothing about c.
+            staged = model._replace(settings=settings._replace(learns_c=settings.learns_c and stage > 0))
+            for chunk in _chunks(rows):
+                _learn_rows(staged, self.rows(chunk), sample.examples.status[chunk] == CLEARED)
+            self._calibrate(model, self.sample.others[: steps if stage == _STAGES - 1 else len(rows)])
         return model
+
+    def _calibrate(self, model: Model, others: Ints) -> None:
+        """Set the correction so that cf adds up to the number of labelled cases."""
+        sample, scalars = self.sample, model.parameters.scalars
+        scalars["correction"] = 0
+        of_cases, of_others = self.logits(model, sample.cases), self.logits(model, others)
+
+        def excess(correction: float) -> float:
+            cases = sample.real_cases * special.expit(of_cases + correction).mean()
+            cases += sample.real_others * special.expit(of_others + correction).mean()
+            return float(model.parameters.c * cases - sample.real_cases)
+
+        if excess(-_LARGEST_CORRECTION) < 0 < excess(_LARGEST_CORRECTION):
+            scalars["correction"] = optimize.brentq(
+                excess, -_LARGEST_CORRECTION, _LARGEST_CORRECTION, xtol=1e-3
+            )
+
+    def logits(self, model: Model, chosen: Ints) -> Floats:
+        """Of P(case | x), whichever score the learner will publish."""
+        settings = model.settings._replace(given_unlabelled=False)
+        return np.concatenate(
+            [
+                score_rows(settings, self.design, model.parameters, self.rows(chunk))
+                for chunk in _chunks(chosen)
+            ]
+        )
 
     def learner(self, model: Model) -> ThesisLearner:
         """Hand the model over to the live stream, with as many cases as the store holds."""
         capacity = store_capacity(len(self.design.slots))
         replay = self._replay(capacity, self.sample.real_cases + self.sample.real_others)
         return ThesisLearner(
-            model._replace(replay=replay), self.history.statistics.features, self.type_weights
+            model._replace(replay=replay, live=True), self.history.statistics.features, self.type_weights
         )
 
     def rows(self, chosen: Ints) -> Bytes:
@@ -79,9 +107,13 @@ class Trainer:
         )
 
 
+def _chunks(rows: Ints) -> list[Ints]:
+    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+
+
 @kernel
-def _learn_rows(model: Model, rows: Bytes, cleared: Flags, live: bool) -> None:
+def _learn_rows(model: Model, rows: Bytes, cleared: Flags) -> None:
     for index in range(len(rows)):
-        learn_unlabelled(model, rows[index], margin_of(model.design, model.parameters, rows[index]), live)
+        learn_unlabelled(model, rows[index], margin_of(model.design, model.parameters, rows[index]))
         if cleared[index]:
             learn_cleared(model, rows[index])

@@ -15,7 +15,6 @@ from ingest.jit import Ints
 from model.thesis.offline.sample import Sample
 from model.thesis.offline.training import Trainer
 from model.thesis.settings import Settings
-from model.thesis.stream import score_rows
 
 _FIRST_RADII = (2.0, 4.0, 8.0)
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 2.0**-4, 2.0**10
@@ -46,9 +45,8 @@ def validate_radius(
 ) -> Validation:
     """Try a grid of doublings, and widen it until the best λ lies inside."""
     folds = min(folds, len(sample.cases), len(sample.others))
-    case_folds, other_folds = (np.arange(len(rows)) % folds for rows in (sample.cases, sample.others))
+    case_folds, other_folds = sample.folds(folds)
     trainers = [trainer_for(sample.part(case_folds != fold, other_folds != fold)) for fold in range(folds)]
-    settings = settings._replace(given_unlabelled=False)
 
     def trial(radius: float) -> Trial:
         def test(fold: int) -> tuple[float, float]:
@@ -82,13 +80,13 @@ def best_trial(trials: list[Trial]) -> Trial:
 def _test(
     trainer: Trainer, settings: Settings, c: float, steps: int, cases: Ints, others: Ints
 ) -> tuple[float, float]:
-    _, design, parameters, _ = trainer.train(settings, c, steps)
-    logits = score_rows(settings, design, parameters, trainer.rows(np.append(cases, others)))
+    model = trainer.train(settings, c, steps)
+    logits = trainer.logits(model, np.append(cases, others))
     is_case = np.arange(len(logits)) < len(cases)
 
     real_ratio = trainer.sample.real_others / trainer.sample.real_cases
     ratio = min(settings.case_every, real_ratio)
-    labelled = np.clip(parameters.c * special.expit(logits), 1e-300, 1 - 1e-12)
+    labelled = np.clip(model.parameters.c * special.expit(logits), 1e-300, 1 - 1e-12)
     presented = special.logit(labelled) + np.log(real_ratio / ratio)
     loss = (
         -special.log_expit(presented[is_case]).mean() - ratio * special.log_expit(-presented[~is_case]).mean()

@@ -52,3 +52,12 @@ def history_of(stream, case_types=None, sampled=1.0, status=None, label_delay_ms
 
     cases = int(stream.labelled.sum())
     return History(read, builder.build(), len(rows), cases, 0, len(status), 1 / sampled, label_delay_ms)
+
+
+def thesis_example(records, features, share, intercept, weight, seed):
+    """Selman (2015), §4.2: booleans; the first two hold for `share` of records and make the cases."""
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(201, 203, (records, features), dtype=np.uint8)
+    traits = rng.random((records, 2)) < share
+    codes[:, :2] = 201 + traits
+    return draw_labels(codes, special.expit(intercept + weight * traits.sum(axis=1)), 0.9, rng)
