@@ -86,7 +86,7 @@ def _parse_offsets(text: str) -> tuple[int | None, slice]:
 def command(settings: Settings, paths: tuple[Path, ...], topic: str | None, **given: Any) -> None:
     """Replay files or a topic through the worker's own shards, and report what they would have caught.
 
-    Each label is released at its arrival time. With --topic and no --labels, labels come from the cases topic.
+    Each label is released at its arrival time. With --topic, the default labels are the cases topic's.
     """
     _refuse_conflicts(paths, topic, given)
     outputs = Outputs(given["scores"], given["json"], given["report"])
@@ -160,7 +160,7 @@ def _check_recipes(models: dict[str, Model], layout: Layout, name: str, labellin
     for path, model in models.items():
         if model.layout.recipe != layout.recipe:
             raise InputError(
-                f"{name}: binned by recipe {layout.recipe}, but {path} was fitted on recipe {model.layout.recipe}"
+                f"{name}: binned by recipe {layout.recipe}, but {path} is for recipe {model.layout.recipe}"
             )
     for labels in (labelling.labels, labelling.truth or Labels()):
         if labels.recipe not in (None, layout.recipe):

@@ -1,8 +1,8 @@
 """Progress on standard error: one line that a terminal rewrites, or a line now and then for a log."""
 
 import sys
-import time
 from datetime import timedelta
+from time import monotonic
 
 _TERMINAL_EVERY_S, _LOG_EVERY_S = 0.5, 15.0
 
@@ -11,10 +11,10 @@ class Progress:
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
         self._first: tuple[float, float] | None = None  # after the first chunk, which pays for compiling
-        self._shown_s = time.monotonic()
+        self._shown_s = monotonic()
 
     def show(self, records: int, share: float) -> None:
-        now_s = time.monotonic()
+        now_s = monotonic()
         self._first = first_s, first_share = self._first or (now_s, share)
         if now_s - self._shown_s < (_TERMINAL_EVERY_S if self._is_terminal else _LOG_EVERY_S):
             return

@@ -28,29 +28,35 @@ _NEVER_MS = 2**62
 @dataclass
 class _Partition:
     unread: range
-    held: list[Batch] = field(default_factory=list)
+    held: Batch | None = None
     places_ms: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the held, in the merge
     reached_ms: int = -_NEVER_MS
     clock: EventTime = field(default_factory=lambda: EventTime(-_NEVER_MS))
     first_ms: int | None = None
 
     def hold(self, batch: Batch, times: Range) -> None:
-        """A record's place is the latest time so far, where a time far ahead of its neighbours' is ignored."""
-        if not len(batch):
-            return
         self.first_ms = int(batch.times_ms[0]) if self.first_ms is None else self.first_ms
-        clock_ms = self.clock.advance(batch.times_ms)
-        places_ms = np.where(batch.times_ms > clock_ms + DAY_MS, clock_ms, batch.times_ms)
-        places_ms = np.maximum(np.maximum.accumulate(places_ms), self.reached_ms)
-        self.reached_ms = int(places_ms[-1])
-        is_wanted = times.holds(batch.times_ms)
-        self.held.append(batch if is_wanted.all() else batch[is_wanted])
-        self.places_ms = np.concatenate([self.places_ms, places_ms[is_wanted]])
+        places_ms = self._places_ms(batch.times_ms)
+        if not (is_wanted := times.holds(batch.times_ms)).all():
+            batch, places_ms = batch[is_wanted], places_ms[is_wanted]
+        self.held = Batch.join([self.held, batch]) if self.held else batch
+        self.places_ms = np.concatenate([self.places_ms, places_ms])
 
-    def take(self, count: int) -> tuple[Batch, Ints]:
-        held, places_ms = self.held[0] if len(self.held) == 1 else Batch.join(self.held), self.places_ms
-        self.held, self.places_ms = [held[count:]], places_ms[count:]
+    def take(self, until_ms: int) -> tuple[Batch, Ints] | None:
+        held, places_ms, count = self.held, self.places_ms, self.places_ms.searchsorted(until_ms, "right")
+        if not held or not count:
+            return None
+        self.held, self.places_ms = held[count:], places_ms[count:]
         return held[:count], places_ms[:count]
+
+    def _places_ms(self, times_ms: Ints) -> Ints:
+        """The latest time so far. One far ahead of its neighbours is ignored: it would hold them up."""
+        before_ms = self.clock.advance(times_ms)
+        after_ms = EventTime(-_NEVER_MS if self.unread else _NEVER_MS).advance(times_ms[::-1].copy())[::-1]
+        is_usual = times_ms <= np.maximum(before_ms, after_ms) + DAY_MS
+        places_ms = np.maximum.accumulate(np.where(is_usual, times_ms, -_NEVER_MS).clip(min=self.reached_ms))
+        self.reached_ms = int(places_ms[-1])
+        return places_ms
 
 
 class TopicStream:
@@ -91,9 +97,7 @@ class TopicStream:
         if cut := [partition for partition in self._kept if self._is_cut(partition)]:
             firsts_ms = [first_ms for each in cut if (first_ms := self._parts[each].first_ms) is not None]
             whole = f"; it is whole from {format_time(max(firsts_ms))}" if firsts_ms else ""
-            notes.append(
-                f"Retention has cut the start of the range in {len(cut)} of {self.partitions} partitions{whole}."
-            )
+            notes.append(f"Retention has cut the range in {len(cut)} of {self.partitions} partitions{whole}.")
         if self._refused:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(self._refused.items()))
             recipe = f" (the model's recipe is {self._layout.recipe})" * ("wrong_recipe" in self._refused)
@@ -112,7 +116,7 @@ class TopicStream:
         return spans
 
     def _starts_by_time(self) -> dict[int, int]:
-        """The broker finds offsets by time of publication, which is later than a record's own, or should be."""
+        """The broker finds offsets by time of publication, which should be later than a record's own."""
         if not isinstance(start_ms := self._times.start, int):
             return {}
         starts = self._reader.cluster.offsets_at(self.name, self._kept, start_ms - DAY_MS)
@@ -130,11 +134,16 @@ class TopicStream:
             each: part for each, part in self._parts.items() if part.unread and len(part.places_ms) < window
         }
         spans = {partition: part.unread[:window] for partition, part in low.items()}
+        batches: dict[int, list[Batch]] = {partition: [] for partition in low}
         for partition, messages in self._reader.read(self.name, spans):
-            low[partition].hold(self._parse(messages, features), self._times)
-        for part in low.values():
-            is_past = isinstance(stop := self._times.stop, int) and part.clock.now_ms >= stop + DAY_MS
-            part.unread = range(0) if is_past else part.unread[window:]
+            if batch := self._parse(messages, features):
+                batches[partition].append(batch)
+        for partition, part in low.items():
+            part.unread = part.unread[window:]
+            if batches[partition]:
+                part.hold(Batch.join(batches.pop(partition)), self._times)
+            if isinstance(stop_ms := self._times.stop, int) and part.clock.now_ms >= stop_ms + DAY_MS:
+                part.unread = range(0)
 
     def _parse(self, messages: list[Message], features: int) -> Batch:
         parsed = parse_records(messages, self._layout, features)
@@ -146,9 +155,9 @@ class TopicStream:
         bar_ms = min((part.reached_ms for part in self._parts.values() if part.unread), default=_NEVER_MS)
         chunks, places_ms = [], []
         for partition, part in self._parts.items():
-            if count := int(part.places_ms.searchsorted(bar_ms, "right")):
-                batch, places = part.take(count)
-                chunks.append(Chunk(batch, np.full(count, partition)))
+            if taken := part.take(bar_ms):
+                batch, places = taken
+                chunks.append(Chunk(batch, np.full(len(batch), partition)))
                 places_ms.append(places)
         if chunks:
             yield Chunk.join(chunks).where(np.argsort(np.concatenate(places_ms), kind="stable"))

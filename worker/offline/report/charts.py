@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
 from markupsafe import Markup
-from matplotlib import dates, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from ingest.batch import DAY_MS
+from ingest.times import EPOCH
 from worker.offline.report.results.detection import Json
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63a8", "#d9730d", "#98a2b0", "#f3ecd9", "#1d2733"
 MODEL_COLOURS = (BLUE, ORANGE, "#2a8f6a", "#a0519f", "#6b5b3e", INK)
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ccrwatch",  # or ids differ from run to run
     "font.size": 9.5,
@@ -36,7 +39,6 @@ _STYLE = {
     "ytick.color": GREY,
     "xtick.labelcolor": "#55606e",
     "ytick.labelcolor": "#55606e",
-    "timezone": "UTC",
 }
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _Arguments = ParamSpec("_Arguments")
@@ -141,7 +143,7 @@ def calibration(axes: Axes, bands: list[Json], labelled_share: float | None) -> 
 @_chart
 def over_time(axes: Axes, readings: list[Json], key: str, label: str) -> None:
     values = [reading[key] for reading in readings]
-    times = dates.date2num(np.array([reading["time"][:-1] for reading in readings], "datetime64[ms]"))
+    times = _as_days([reading["time"].removesuffix("Z") for reading in readings])
     axes.plot(times, values, color=BLUE, marker="o" if len(values) < 10 else None, markersize=3)
     axes.set(ylabel=label, ylim=(0, 1.02 if key == "c" else 1.1 * max(values) or 1))
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:.3g}")
@@ -169,7 +171,12 @@ def _lay_out_days(axes: Axes, days: list[Json], label: str) -> None:
 
 
 def _day_numbers(days: list[Json]) -> np.ndarray:
-    return np.asarray(dates.date2num(np.array([day["day"] for day in days], "datetime64[D]")))
+    return _as_days([day["day"] for day in days])
+
+
+def _as_days(times: list[str]) -> np.ndarray:
+    """Since 1970."""
+    return np.array(times, "datetime64[ms]").astype(np.int64) / DAY_MS
 
 
 def _mark(axes: Axes, x: float, y: float, shade: str) -> None:
@@ -177,11 +184,10 @@ def _mark(axes: Axes, x: float, y: float, shade: str) -> None:
 
 
 def _dates(axes: Axes) -> None:
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7, interval_multiples=False)
     span_days = np.ptp(axes.get_xlim())
-    pattern = "%b %Y" if span_days > 200 else "%d %b" if span_days > 3 else "%d %b %H:%M"
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.DateFormatter(pattern))
+    pattern = "%d %b %y" if span_days > 200 else "%d %b" if span_days > 3 else "%d %b %H:%M"
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=span_days > 3))
+    axes.xaxis.set_major_formatter(lambda day, _: (EPOCH + timedelta(days=day)).strftime(pattern))
     axes.grid(visible=False, axis="x")
 
 

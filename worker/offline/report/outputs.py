@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from worker.files import replacing
 from worker.offline.backtest.progress import Progress
-from worker.offline.backtest.replay import Replay
+from worker.offline.backtest.replay import Replay, Step
 from worker.offline.report.results.detection import Json
 from worker.offline.report.results.evidence import Evidence
 from worker.offline.report.results.results import judge
@@ -27,7 +28,7 @@ def run_and_write(replay: Replay, outputs: Outputs) -> Json:
     with TemporaryFile() as scratch, closing(Progress()) as progress:
         evidence = Evidence(replay.plan, scratch)
         with ExitStack() as files:
-            takers = [evidence.add]
+            takers: list[Callable[[Step], None]] = [evidence.add]
             if outputs.scores:
                 from worker.offline.report.scores import writing_scores
 

@@ -119,12 +119,10 @@ def _range_notes(replay: Replay, results: Json) -> list[str]:
         notes.append("The training range is not skipped: any record that a model was fitted on flatters it.")
     if replay.before_training:
         notes.append(
-            f"{replay.before_training:,} records are older than the training range, so the fit knew their future."
+            f"{replay.before_training:,} records predate the training range: the fit knew their future."
         )
     if replay.scored_in_hindsight:
-        notes.append(
-            f"{replay.scored_in_hindsight:,} records came out of time order, after labels newer than themselves."
-        )
+        notes.append(f"{replay.scored_in_hindsight:,} records came late, after labels newer than themselves.")
     if plan.sampled < 1:
         notes.append(f"Alerts and precision are scaled up from a sample of {plan.sampled:g} of the traffic.")
     per_day = results["models"][0]["records"] / results["days"]
@@ -159,7 +157,7 @@ def _label_notes(replay: Replay, evidence: Evidence, results: Json) -> list[str]
         notes.append(f"The cases to judge by number only {results['cases']}: mind the intervals.")
     if evidence.cases_outside_truth:
         notes.append(
-            f"{evidence.cases_outside_truth:,} labelled cases are not in the truth and count as other records; "
+            f"{evidence.cases_outside_truth:,} labelled cases are not in the truth, so they do not count; "
             "to count them, give the labels as --truth as well."
         )
     if results["immature_days"]:
