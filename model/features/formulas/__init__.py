@@ -1,0 +1,1 @@
+"""Features as typed expression trees: their text, their file and their compiled form."""

@@ -1,0 +1,1 @@
+"""How the weights keep learning in a shard."""

@@ -1,0 +1,1 @@
+"""Choosing a few features among many candidates."""

@@ -1,0 +1,81 @@
+"""How well subsets do, on the records that they were fitted to and on others."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ingest.jit import Flags, Floats
+from model.features.selection.collinearity import decompose
+from model.features.selection.linearised import linearise
+from model.features.selection.newton import terms
+from model.features.selection.paths import orthogonal_order
+from model.features.selection.problem import Choice, Problem
+from model.features.selection.selectors import SELECTORS
+from model.objective import CASE
+
+
+class Quality(NamedTuple):
+    selector: str
+    learning_error: float  # the mean negative log-likelihood
+    control_error: float
+    aic: float
+    bic: float
+    cp: float
+    lg_kappa: float  # of the features' correlation matrix
+    k: int
+
+
+class FoldErrors(NamedTuple):
+    """The control error over N folds, by the number of features, from none."""
+
+    means: Floats
+    variances: Floats
+
+
+def compare(learning: Problem, control: Problem, seed: int) -> Iterator[Quality]:
+    """Both problems hold the same candidates, on different records."""
+    records, candidates = len(learning.status), len(learning.columns)
+    full_loss = records * mean_error(learning, learning.choose(range(candidates)))
+    for name, select in SELECTORS.items():
+        choice = learning.choose(select(learning, np.random.default_rng(seed)))
+        error, weights = mean_error(learning, choice), len(choice.subset) + 1
+        indices = decompose(learning.values(choice.subset)).condition_indices
+        yield Quality(
+            name,
+            error,
+            mean_error(control, choice),
+            aic=2 * records * error + 2 * weights,
+            bic=2 * records * error + math.log(records) * weights,
+            cp=2 * (records * error - full_loss) - (candidates + 1) + 2 * weights,
+            lg_kappa=2 * math.log10(indices.max(initial=1)),
+            k=len(choice.subset),
+        )
+
+
+def fold_errors(problem: Problem, folds: int, random: Generator) -> FoldErrors:
+    """Each fold orders the candidates afresh, by orthogonal search, without its control records."""
+    shuffled = random.permutation(len(problem.status))
+    fold_of = np.empty(len(shuffled), np.int64)
+    by_class = shuffled[np.argsort(problem.status[shuffled] == CASE, kind="stable")]
+    fold_of[by_class] = np.arange(len(shuffled)) % folds
+    errors = []
+    for fold in range(folds):
+        learning, control = _on(problem, fold_of != fold), _on(problem, fold_of == fold)
+        choices = [learning.choose(())]
+        for column in orthogonal_order(linearise(learning)[0], problem.most):
+            choices.append(learning.choose((*choices[-1].subset, column), choices[-1]))
+        errors.append([mean_error(control, choice) for choice in choices])
+    return FoldErrors(np.mean(errors, axis=0), np.var(errors, axis=0))
+
+
+def mean_error(problem: Problem, choice: Choice) -> float:
+    logits = choice.fit.weights @ problem.design(choice.subset)
+    return terms(logits, problem.status, problem.c)[0] / len(logits)
+
+
+def _on(problem: Problem, rows: Flags) -> Problem:
+    return replace(problem, columns=problem.columns[:, rows], status=problem.status[rows])
