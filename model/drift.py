@@ -27,4 +27,5 @@ def no_longer_set_aside(statistics: Statistics, codes: Bytes) -> tuple[Ints, Int
 
 def _group_shares(counts: Ints | Floats) -> Floats:
     groups = np.add.reduceat(counts, _GROUP_STARTS, axis=1)
-    return np.maximum(groups / np.maximum(groups.sum(axis=1, keepdims=True), 1e-9), _RAREST_SHARE)
+    shares: Floats = groups / np.maximum(groups.sum(axis=1, keepdims=True), 1e-9)
+    return np.maximum(shares, _RAREST_SHARE)

@@ -79,9 +79,8 @@ def _separate_copies(codes: Bytes, copy_of: Ints) -> None:
         if not differs:
             continue
         leaders = {-1: -1}
-        for feature in range(len(copy_of)):
-            group = copy_of[feature] * CODES + record[feature]
-            copy_of[feature] = leaders.setdefault(group, feature)
+        for slot in range(len(copy_of)):
+            copy_of[slot] = leaders.setdefault(copy_of[slot] * CODES + record[slot], slot)
         followers = np.flatnonzero(copy_of != np.arange(len(copy_of)))
 
 

@@ -72,7 +72,7 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file
     """`flags` has the shape of the TOML file, with None for whatever was not given."""
     file = file or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
     layers = [(str(file), _read_toml(file))] if file else []
-    layers += [("the environment", _from_environment(environment)), ("the command line", flags)]
+    layers += [("the environment", _from_environment(environment)), ("the command line", dict(flags))]
     plain: dict[str, Any] = {}
     topics: dict[str, str] = {}
     kafka: dict[str, str] = {}

@@ -139,7 +139,9 @@ def test_a_group_can_start_at_the_latest_offset(deploy, bank):
 
 def test_the_worker_imports_no_offline_library():
     program = (
-        "import sys, worker.cli.live.run, model.boosted.learner, model.thesis.learner, model.features.learner;"
-        "print(*sorted({'polars', 'sklearn', 'matplotlib', 'jinja2', 'scipy.optimize', 'worker.offline'} & set(sys.modules)))"
+        "import sys, worker.cli.live.run;"
+        "import model.boosted.learner, model.thesis.learner, model.features.learner;"
+        "heavy = {'polars', 'sklearn', 'matplotlib', 'jinja2', 'scipy.optimize', 'worker.offline'};"
+        "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -135,7 +135,8 @@ class Story:
             for case in [case for case in group if case.id in alerts][:1]:
                 event = alerts[case.id]
                 self.say(
-                    f"  alert {case.id}, score {event['score']:.2f}, truly {case.case_type}: {reasons_in_words(event, 3)}"
+                    f"  alert {case.id}, score {event['score']:.2f}, truly {case.case_type}: "
+                    f"{reasons_in_words(event, 3)}"
                 )
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import groupby
 from threading import Event
 from typing import Self, cast
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from ingest.errors import InputError
 from worker.kafka.clients import new_reader, transaction_timeout_s
@@ -28,12 +29,13 @@ class CancelledError(Exception):
 
 
 class Reader:
-    """One range at a time, from one thread. Setting `cancelled` ends a read from another."""
+    """For one thread, in which reads may nest. Setting `cancelled` ends them from another."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.cancelled = Event()
-        self._consumer = new_reader(cluster.settings)
+        self._consumers: list[Consumer] = []
+        self._idle: list[Consumer] = []
         self._stall_s = transaction_timeout_s(cluster.settings) + _BROKER_SWEEP_S
 
     def __enter__(self) -> Self:
@@ -43,7 +45,8 @@ class Reader:
         self.close()
 
     def close(self) -> None:
-        self._consumer.close()
+        while self._consumers:
+            self._consumers.pop().close()
 
     def messages(self, topic: str, partition: int, span: range) -> Generator[Message, None, None]:
         for _, messages in self.read(topic, {partition: span}):
@@ -69,22 +72,22 @@ class Reader:
         stops = {partition: span.stop for partition, span in spans.items() if span}
         if not stops:
             return
-        self._consumer.assign([TopicPartition(topic, each, spans[each].start) for each in stops])
-        try:
+        with self._borrowed() as consumer:
+            consumer.assign([TopicPartition(topic, each, spans[each].start) for each in stops])
             deadline = time.monotonic() + self._stall_s
             while stops:
                 self._check_cancelled()
-                runs, events = by_partition(self._consumer.consume(_MESSAGES_A_CALL, _WAIT_S))
+                runs, events = by_partition(consumer.consume(_MESSAGES_A_CALL, _WAIT_S))
                 for partition, messages in runs.items():
                     if partition in stops:
                         stop = stops[partition]
                         if offset_of(messages[-1]) >= stop - 1:
                             messages = [message for message in messages if offset_of(message) < stop]
-                            self._finish(topic, partition, stops)
+                            _finish(consumer, topic, partition, stops)
                         if messages:
                             yield partition, messages
                 for event in events:
-                    self._handle(topic, event, stops)
+                    _handle(consumer, topic, event, stops)
                 if runs:
                     deadline = time.monotonic() + self._stall_s
                 elif time.monotonic() > deadline:
@@ -92,8 +95,6 @@ class Reader:
                         f"{topic}[{min(stops)}]: nothing came for {self._stall_s:.0f} s; "
                         "the broker is down, or a transaction on this partition is still open"
                     )
-        finally:
-            self._consumer.unassign()
 
     def committed(self, partitions: Iterable[int]) -> dict[int, TopicPartition]:
         """The group's input offsets, once no transaction that holds them is undecided."""
@@ -102,7 +103,8 @@ class Reader:
         while True:
             self._check_cancelled()
             try:
-                found = self._consumer.committed(wanted, timeout=2)
+                with self._borrowed() as consumer:
+                    found = consumer.committed(wanted, timeout=2)
                 for place in found:
                     if place.error:
                         raise KafkaException(place.error)
@@ -116,20 +118,35 @@ class Reader:
         if self.cancelled.is_set():
             raise CancelledError
 
-    def _finish(self, topic: str, partition: int, stops: dict[int, int]) -> None:
-        del stops[partition]
-        if stops:
-            self._consumer.incremental_unassign([TopicPartition(topic, partition)])
+    @contextmanager
+    def _borrowed(self) -> Iterator[Consumer]:
+        if not self._idle:
+            self._consumers.append(new_reader(self.cluster.settings))
+            self._idle.append(self._consumers[-1])
+        consumer = self._idle.pop()
+        try:
+            yield consumer
+        finally:
+            if consumer in self._consumers:  # an abandoned read may end after `close`
+                consumer.unassign()
+                self._idle.append(consumer)
 
-    def _handle(self, topic: str, event: Message, stops: dict[int, int]) -> None:
-        error, partition = cast(KafkaError, event.error()), event.partition()
-        if error.code() == KafkaError._PARTITION_EOF:
-            if partition in stops and offset_of(event) >= stops[partition]:
-                self._finish(topic, partition, stops)
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            raise ExpiredError(f"{topic}[{partition}]: the offset to read has expired or does not exist")
-        elif error.fatal() or error.code() in DENIED:
-            raise KafkaException(error)
+
+def _finish(consumer: Consumer, topic: str, partition: int, stops: dict[int, int]) -> None:
+    del stops[partition]
+    if stops:
+        consumer.incremental_unassign([TopicPartition(topic, partition)])
+
+
+def _handle(consumer: Consumer, topic: str, event: Message, stops: dict[int, int]) -> None:
+    error, partition = cast(KafkaError, event.error()), event.partition()
+    if error.code() == KafkaError._PARTITION_EOF:
+        if partition in stops and offset_of(event) >= stops[partition]:
+            _finish(consumer, topic, partition, stops)
+    elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise ExpiredError(f"{topic}[{partition}]: the offset to read has expired or does not exist")
+    elif error.fatal() or error.code() in DENIED:
+        raise KafkaException(error)
 
 
 DENIED = (

@@ -95,7 +95,7 @@ def doubts(model: Model, ranking: Ranking) -> list[str]:
         )
     elif days < 0.9 or days * policy.alerts_per_day * training.sampled < _FEW_ALERTS:
         found.append(
-            f"the history ({days:.2g} days, {training.records:,} records) is too short to place the threshold "
-            f"for {policy.alerts_per_day:g} alerts a day; the first days may be off budget"
+            f"the history ({days:.2g} days, {training.records:,} records) is too short to place "
+            f"the threshold for {policy.alerts_per_day:g} alerts a day; the first days may be off budget"
         )
     return found

@@ -89,7 +89,7 @@ def load_history(selection: Selection, sampled: float = 1.0) -> LabelledHistory:
         each.labelled_at_ms - each.time_ms for each in standing.values() if each.finding == Finding.CASE
     ]
     start_ms, end_ms, by_hour = calendar.without_strays()
-    warning = f"{unmatched:,} of {len(selection.labels.by_id):,} labelled ids are not used: they match no record in the range"
+    warning = f"{unmatched:,} of {len(selection.labels.by_id):,} labelled ids match no record in the range"
     return LabelledHistory(
         read=partial(selection.examples, statistics.features),
         statistics=statistics,

@@ -43,7 +43,8 @@ def describe(model: Model) -> str:
         "method": f"{training.method}{', frozen' * model.frozen}; c = {summary.c:.3g}",
         "recipe": model.layout.recipe,
         "history": f"{format_time(training.start_ms)} to {format_time(training.end_ms)}",
-        "records": f"{training.records:,}, with {training.cases:,} cases{sampled}; {model.rhythm.per_day:,.0f} a day",
+        "records": f"{training.records:,}, with {training.cases:,} cases{sampled}; "
+        f"{model.rhythm.per_day:,.0f} a day",
         "features": f"{model.features:,}; set aside: {len(statistics.constant):,} constant, "
         f"{len(statistics.duplicate):,} duplicate",
         "weights": f"{summary.active_weights:,} active; {summary.stored_cases:,} cases kept for replay",

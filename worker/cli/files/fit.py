@@ -130,7 +130,8 @@ def _fit(
 def _quality(part: str, ranking: Ranking) -> str:
     if ranking.auc is None:
         return f"{part:<10} no AUC: it needs both labelled cases and other records"
-    return f"{part:<10} AUC {ranking.auc:.4f}, average precision {ranking.average_precision:.4f}, on {ranking.cases.sum():,} labelled cases"
+    figures = f"AUC {ranking.auc:.4f}, average precision {ranking.average_precision:.4f}"
+    return f"{part:<10} {figures}, on {ranking.cases.sum():,} labelled cases"
 
 
 def _warn(warnings: list[str]) -> None:

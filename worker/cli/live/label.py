@@ -62,7 +62,8 @@ def command(
         model = Feeds(reader).live_model()
         if labels.recipe not in (None, model.layout.recipe):
             raise InputError(
-                f"{labels.case_files[0]}: binned by recipe {labels.recipe}, but the live model's is {model.layout.recipe}"
+                f"{labels.case_files[0]}: binned by recipe {labels.recipe}, "
+                f"but the live model's is {model.layout.recipe}"
             )
         now_ms = stream_time_ms(reader, model)
         by_id = labels.by_id | {each.strip(): [Label(each.strip(), labelled_at_ms=now_ms)] for each in ids}
@@ -83,9 +84,8 @@ def command(
     publish_verdicts(settings, verdicts, records, model.layout.recipe)
 
     counts = Counter(each.finding for each in verdicts)
-    click.echo(
-        f"published {', '.join(f'{count:,} {name}' for name, count in counts.items()) or 'no'} verdict{'s' * (len(verdicts) != 1)}"
-    )
+    published = ", ".join(f"{count:,} {finding}" for finding, count in counts.items())
+    click.echo(f"published {published or 'no'} verdict{'s' * (len(verdicts) != 1)}")
     ledger = model.new_ledger()
     known = {
         each for each in finder.missing if ledger.finding(id_key(each)) == labels.by_id[each][-1].finding

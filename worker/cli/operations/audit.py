@@ -43,8 +43,7 @@ def command(settings: Settings, partitions: tuple[int, ...], strict: bool) -> No
     confirmed = sum(findings.confirmed for findings in results)
     unverified = sum(len(span) for findings in results for span, _ in findings.unverified)
     rest = f"; {unverified:,} offsets could not be verified" if unverified else ""
-    click.echo(
-        f"audit {'passed' if confirmed or not unverified else 'proved nothing'}: {confirmed:,} events confirmed{rest}"
-    )
+    outcome = "passed" if confirmed or not unverified else "proved nothing"
+    click.echo(f"audit {outcome}: {confirmed:,} events confirmed{rest}")
     if unverified and (strict or not confirmed):
         sys.exit(_UNVERIFIED_EXIT)

@@ -70,7 +70,7 @@ def resume(stored: Stored) -> Task:
     for snapshot in _candidates(stored, trouble):
         _check_topic_ids(stored, snapshot.position.topic_ids)
         if snapshot.position.next_offset < stored.input.start:
-            what = f"the input since its last sound snapshot, at offset {snapshot.position.next_offset}, has expired"
+            what = f"the input since its snapshot at offset {snapshot.position.next_offset} has expired"
             raise StopError(Cause.INPUT_EXPIRED, what)
         try:
             replay = _replay_to(checkpoint, snapshot, stored)

@@ -73,11 +73,10 @@ class Stored:
         first = snapshot.position.entries
         if until is not None and until <= first:
             return iter(())
-        # Held as a list, because the reader is wanted for the input next.
-        entries = [
-            entry for entry in self.journal(snapshot.position.journal_offset) if entry.sequence >= first
-        ]
-        return (entry for entry in entries if until is None or entry.sequence < until)
+        entries = self.journal(snapshot.position.journal_offset)
+        return (
+            each for each in entries if first <= each.sequence and (until is None or each.sequence < until)
+        )
 
     def journal(self, offset: int = 0) -> Iterator[Entry]:
         span = range(max(offset, self._journal_span.start), self._journal_span.stop)

@@ -89,7 +89,7 @@ def _template(model_id: str, partition: int, id_bytes: int) -> NDArray[np.void]:
     fixed = {"alert": False, "partition": partition, "model": model_id}
     holes = {"time": (_INT64, ">i8"), "score": (_FLOAT64, ">f8"), "offset": (_INT64, ">i8")}
     packed = msgpack.Packer().pack_map_header(len(fixed) + len(holes) + 1) + msgpack.packb(fixed)[1:]
-    places = {}
+    places: Any = {}  # each field's type and first byte
     for name, (type_byte, dtype) in holes.items():
         packed += msgpack.packb(name) + bytes([type_byte])
         places[name] = (dtype, len(packed))

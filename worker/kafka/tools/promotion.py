@@ -37,7 +37,8 @@ def _check_fits_the_input(model: Model, feeds: Feeds) -> None:
         detail = next(each.detail for each in refused if each.reason == reason)
         raise InputError(
             f"the model does not fit the records now arriving on {feeds.topics.transactions}: "
-            f"{len(refused)} of the last {len(refused) + len(sound)} would be dead letters ({reason}: {detail})"
+            f"{len(refused)} of the last {len(refused) + len(sound)} would be dead letters "
+            f"({reason}: {detail})"
         )
     recipe = model.layout.recipe
     if (
