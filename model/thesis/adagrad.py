@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ingest.codes import LAST_BIN
 from ingest.jit import Bytes, Floats, kernel
 from model.arithmetic import log, sigmoid
-from model.thesis.features import LETTER_OF, LETTERS, VALUE_OF, Design
+from model.thesis.features import LETTER_OF, LETTERS, Design
 from model.thesis.projection import Positions, project_on_l1_ball, project_on_l2_ball
 from model.thesis.settings import Settings
 
@@ -57,8 +58,9 @@ def step_theta(settings: Settings, design: Design, parameters: Parameters, row: 
     theta, squares, inverse_h, support, scalars = parameters
     means, scales, size = design.means, design.scales, scalars[0].support_size
     for i in range(len(row)):
-        gradient = slope * ((VALUE_OF[row[i]] - means[i]) * scales[i])
-        _descend(theta, squares, inverse_h, i, gradient, settings.eta, settings.delta)
+        value = row[i] * (row[i] <= LAST_BIN)  # a table look-up would keep this loop from vectorising
+        gradient = slope * ((value - means[i]) * scales[i])
+        theta[i], squares[i], inverse_h[i] = _descend(theta[i], squares[i], gradient, settings)
     for column, usual in enumerate(design.usual_letters):
         letter = LETTER_OF[row[column]]
         if letter != usual:
@@ -66,7 +68,7 @@ def step_theta(settings: Settings, design: Design, parameters: Parameters, row: 
             if theta[i] == 0:
                 support[size] = i
                 size += 1
-            _descend(theta, squares, inverse_h, i, slope, settings.eta, settings.delta)
+            theta[i], squares[i], inverse_h[i] = _descend(theta[i], squares[i], slope, settings)
 
     if settings.l2_ball:
         project_on_l2_ball(theta, inverse_h, support[:size], settings.radius)
@@ -82,18 +84,20 @@ def step_theta(settings: Settings, design: Design, parameters: Parameters, row: 
 
 @kernel
 def _descend(
-    theta: Floats, squares: Floats, inverse_h: Floats, i: int, gradient: float, eta: float, delta: float
-) -> None:
-    squares[i] += gradient * gradient
-    inverse_h[i] = 1 / (delta + math.sqrt(squares[i]))
-    theta[i] -= eta * inverse_h[i] * gradient
+    weight: float, squares: float, gradient: float, settings: Settings
+) -> tuple[float, float, float]:
+    """One parameter's new value, Σg² and 1 / H."""
+    squares += gradient * gradient
+    inverse_h = 1 / (settings.delta + math.sqrt(squares))
+    return weight - settings.eta * inverse_h * gradient, squares, inverse_h
 
 
 @kernel
 def step_intercept(settings: Settings, scalars: Any, gradient: float) -> None:
     """The intercept lies outside the ball."""
-    scalars.intercept_squares += gradient * gradient
-    scalars.intercept -= settings.eta * gradient / (settings.delta + math.sqrt(scalars.intercept_squares))
+    scalars.intercept, scalars.intercept_squares, _ = _descend(
+        scalars.intercept, scalars.intercept_squares, gradient, settings
+    )
 
 
 @kernel
@@ -106,7 +110,6 @@ def step_gamma(settings: Settings, scalars: Any, by_gamma: float, by_logit: floa
     c = scalars.c
     coupling = _PROBIT_PER_LOG_RATE if settings.probit else 1.0
     gradient = by_gamma - (1 - c) * by_logit
-    scalars.gamma_squares += gradient * gradient
-    gamma = log(c / (1 - c)) - settings.eta * gradient / (settings.delta + math.sqrt(scalars.gamma_squares))
+    gamma, scalars.gamma_squares, _ = _descend(log(c / (1 - c)), scalars.gamma_squares, gradient, settings)
     scalars.c = min(max(sigmoid(gamma), min(settings.lowest_c, c)), _HIGHEST_C)
     scalars.intercept -= coupling * log(scalars.c / c)

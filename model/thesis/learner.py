@@ -48,7 +48,7 @@ class ThesisLearner:
         row = design.rows(codes)
         margin, intercept = margin_of(design, parameters, row), parameters.intercept
         base = score_of(settings, intercept, parameters.scalars[0])
-        stretch = 1.0
+        stretch = settings.shrinkage
         if settings.probit and margin != intercept:  # share the rise in the logit as θᵀx is shared
             stretch = (score_of(settings, margin, parameters.scalars[0]) - base) / (margin - intercept)
         return Explanation(

@@ -16,7 +16,7 @@ class Settings(NamedTuple):
     prior_beta: float = 1.0
     lowest_c: float = 0.001  # that learning may reach
     case_every: float = 20.0  # unlabelled records between two replayed cases
-    skip_below: float = 0.02  # a smaller gradient steps θ only now and then, by this much
+    skip_below: float = 0.1  # a smaller gradient steps θ only now and then, by this much
     offset: float = 0.0  # from the link's logit to the real stream's, if the link describes a sample
     shrinkage: float = 1.0  # of the logit, where held-out records showed θ to be overconfident
     given_unlabelled: bool = False  # the score is P(case | x, unlabelled)

@@ -34,18 +34,20 @@ def chi_squared(table: Ints) -> tuple[float, int]:
 def pooled_table(cases: Ints, others: Ints) -> Ints:
     """Label by category, from counts by code.
 
-    Neighbouring bins are pooled, and so are rare codes: one case in a nearly empty cell
-    would otherwise outweigh any real dependence.
+    Neighbouring bins are pooled, and a rare code with few cases joins the commonest one:
+    a single case in a nearly empty cell would otherwise outweigh any real dependence.
     """
     table = np.stack([cases, others])
     totals = table.sum(axis=0)
     expected = totals * (table.sum(axis=1).min() / totals.sum())
     per_group = max(_EXPECTED_PER_GROUP, expected.sum() / _MOST_BIN_GROUPS)
-    group = np.where(expected >= 1, CODES + np.arange(CODES), CODES - 1)
+    group = CODES + np.arange(CODES)
     bins = slice(1, LAST_BIN + 1)
     groups = max(int(expected[bins].sum() / per_group), 2)
     midpoints = (np.cumsum(totals[bins]) - totals[bins] / 2) / max(totals[bins].sum(), 1)
     group[bins] = np.minimum(midpoints * groups, groups - 1)
+    rare = (group >= CODES) & (expected < 1) & (cases < _EXPECTED_PER_GROUP)
+    group[rare] = group[totals.argmax()]
     pooled = np.stack([np.bincount(group, counts) for counts in table]).astype(np.int64)
     filled: Ints = pooled[:, pooled.any(axis=0)]
     return filled

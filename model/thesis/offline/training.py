@@ -93,7 +93,7 @@ class Trainer:
         )
 
     def rows(self, chosen: Ints) -> Bytes:
-        return self.design.rows(self.sample.examples.codes[chosen])
+        return _gather(self.sample.examples.codes, chosen, self.design.slots)
 
     def _replay(self, most_cases: int, real_records: float) -> Replay:
         cases = self.sample.cases[:most_cases]
@@ -109,6 +109,16 @@ class Trainer:
 
 def _chunks(rows: Ints) -> list[Ints]:
     return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+
+
+@kernel
+def _gather(codes: Bytes, chosen: Ints, slots: Ints) -> Bytes:
+    """codes[np.ix_(chosen, slots)], several times as fast."""
+    rows = np.empty((len(chosen), len(slots)), np.uint8)
+    for index, record in enumerate(chosen):
+        for column, slot in enumerate(slots):
+            rows[index, column] = codes[record, np.uint64(slot)]
+    return rows
 
 
 @kernel
