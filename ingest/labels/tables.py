@@ -20,7 +20,7 @@ _FINDINGS = {"": Finding.CASE} | {finding.value: finding for finding in Finding}
 
 
 def read_label_table(path: Path) -> Iterator[Label]:
-    table = Table(path, known_columns=["id"], skip_total=False)
+    table = Table(path, known_columns=["id"])
     reader = ColumnReader(table, date_advice="write it as YYYY-MM-DD")
     id_column = table.require("id")
     type_column, verdict_column = table.find("case_type"), table.find("verdict")

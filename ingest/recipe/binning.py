@@ -1,5 +1,6 @@
 """The thesis's binning (Selman 2015, §1.1.2), from one column's values and never from the label."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -49,7 +50,7 @@ def learn_nominal(column: str, counted: Iterable[tuple[str, int]]) -> Levels:
     for text, count in sorted(counted, key=lambda level: (-level[1], level[0])):
         key = level_key(text)
         counts[key] += count
-        spellings.setdefault(key, text)
+        spellings.setdefault(key, unicodedata.normalize("NFC", text))
     ranked = sorted(filter(None, counts), key=lambda key: (-counts[key], key))[:MAX_LEVELS]
     top_count = TOP_SHARE * counts.total()
     level_codes = [code for code, key in zip(_TOP_CODES, ranked, strict=False) if counts[key] > top_count]

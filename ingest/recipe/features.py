@@ -61,6 +61,11 @@ class Scale:
         thresholds = sorted(steps)
         return thresholds, [steps[threshold] for threshold in thresholds]
 
+    @property
+    def rule(self) -> object:
+        """All that decides a code."""
+        return self.top_values, self.bins, self.maximum, self.unit
+
     def code(self, value: float) -> int:
         thresholds, step_codes = self.steps
         return codes.EMPTY if math.isnan(value) else step_codes[bisect_right(thresholds, value) - 1]
@@ -114,6 +119,11 @@ class Levels:
             is_text = isinstance(names, list) and names and all(isinstance(name, str) for name in names)
             if not is_text or not codes.FIRST_BIN <= code <= codes.LAST_TOP_VALUE:
                 raise ValueError(f"the levels of {self.column!r} are not lists of text under codes 1–210")
+
+    @property
+    def rule(self) -> object:
+        """All that decides a code."""
+        return sorted(self._codes.items())
 
     def code(self, text: str) -> int:
         unknown = codes.TECHNICAL_ERROR if self.kind == BOOLEAN else UNSEEN_LEVEL

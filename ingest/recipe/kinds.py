@@ -54,7 +54,7 @@ def infer_kind(column: pl.Series) -> tuple[str | None, str]:
 
 def has_id_name(name: str) -> bool:
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return bool(words) and words[-1].lower() in _ID_WORDS
+    return bool(words) and (words[-1].lower() in _ID_WORDS or words[-1].endswith(("ID", "NUMBER", "number")))
 
 
 def is_id_like(column: pl.Series, table_rows: int) -> bool:

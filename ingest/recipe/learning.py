@@ -82,7 +82,7 @@ def learn_recipe(path: Path | str, choices: Choices) -> Learned:
         positive=choices.positive,
         seed=choices.seed,
     )
-    sample = draw_sample(reader, recipe, choices.bounds)
+    sample = draw_sample(reader, recipe, choices.bounds, _fractional_columns(reader, choices))
     if choices.label_column and not sample.cases:
         seen = ", ".join(map(repr, texts(sample.frame[choices.label_column]).unique(maintain_order=True)[:5]))
         raise InputError(
@@ -103,6 +103,15 @@ def learn_recipe(path: Path | str, choices: Choices) -> Learned:
     )
     recipe = replace(recipe, own_table=(sample.table_rows, sample.first_row, checksum))
     return Learned(recipe, sample, table.notes + learner.notes)
+
+
+def _fractional_columns(reader: ColumnReader, choices: Choices) -> list[str]:
+    """Columns that the first rows show to be numbers, which are faster to parse as such."""
+    head = reader.table.head()
+    if head is None or reader.decimal != "point":
+        return []
+    fractional = (name for name, values in plain_numbers(head).items() if (values > np.floor(values)).any())
+    return list(set(fractional).difference(choices.named_columns))
 
 
 def _as_in_table(choices: Choices, table: Table) -> Choices:

@@ -13,6 +13,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import msgpack
 import numpy as np
 
 from ingest import codes
@@ -59,8 +60,8 @@ class Recipe:
     @cached_property
     def name(self) -> str:
         """Changes with any rule that affects a code, and with nothing else."""
-        rules = [_as_dict(feature) | {"column": column_key(feature.column)} for feature in self.features]
-        return f"table-{hashlib.sha256(json.dumps(rules).encode()).hexdigest()[:12]}"
+        rules = [(column_key(feature.column), feature.kind, feature.rule) for feature in self.features]
+        return f"table-{hashlib.sha256(msgpack.packb(rules)).hexdigest()[:12]}"
 
     @property
     def feature_names(self) -> list[str]:

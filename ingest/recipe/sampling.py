@@ -1,5 +1,6 @@
 """The rows that a recipe is learned from: those in range, or a seeded sample if they are too many."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Sample(NamedTuple):
     cases: int  # in the whole table
 
 
-def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range) -> Sample:
+def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range, numeric: Collection[str]) -> Sample:
     """Skim the table for its rows, then parse only the chosen ones."""
     table = reader.table
     if bounds.is_timed and not roles.time_column:
@@ -53,7 +54,7 @@ def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range) -> Sample:
         )
     size = min(len(rows), MAX_SAMPLE_ROWS, max(MIN_SAMPLE_ROWS, MAX_SAMPLE_CELLS // len(table.columns)))
     chosen = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
-    frame = table.rows_at(np.concatenate(places)[chosen])
+    frame = table.rows_at(np.concatenate(places)[chosen], numeric)
     return Sample(frame, int(chosen[0]), table_rows, len(rows), longest_id_bytes, cases)
 
 

@@ -30,6 +30,7 @@ _PLAIN_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?", re.ASCI
 _GROUPED = re.compile(r"[1-9]\d{0,2}([ ,.'’])(?:\d{2,3}\1)*\d{3}(?!\1)([.,]\d*)?")
 _SIGNED = re.compile(r"([-+(]?)[$€£¥₹ ]*([-+]?)(.*?)[$€£¥₹% ]*([-)]?)", re.DOTALL)
 _LONGEST_NUMBER = 100
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DATE = re.compile(
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ])(?P<b>\d{1,2}|[a-z]{3,9})(?:(?P=mark)|, )(?P<c>\d{1,4})"
@@ -61,9 +62,11 @@ def as_text(value: object) -> str:
 
 
 def level_key(text: str) -> str:
-    """Levels match whatever their letter case or Unicode form, and 12.0 matches 12."""
-    key = unicodedata.normalize("NFKC", text).casefold()
-    return key[:-2] if key.endswith(".0") and key[:-2].lstrip("-").isdigit() else key
+    """Levels match whatever their letter case, Unicode form, dashes or full stop, and 12.0 matches 12."""
+    key = unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_PUNCTUATION)
+    if key.endswith(".0") and key[:-2].lstrip("-").isdigit():
+        return key[:-2]
+    return key.removesuffix(".") if key[-2:-1].isalpha() else key
 
 
 def parse_number(text: str, decimal: DecimalMark | None, unit: str = "") -> float:

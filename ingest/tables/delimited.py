@@ -15,17 +15,17 @@ import polars as pl
 
 from ingest.errors import InputError
 from ingest.jit import Ints
-from ingest.tables.cells import column_key
+from ingest.tables.cells import PADDING, column_key
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
-BLOCK_CHARACTERS = 4 << 20  # more for wide tables, since each block costs some time per column
+BLOCK_CHARACTERS = 4 << 20
 MAX_ROW_CHARACTERS = 4 << 20
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 60
 _HEAD_CHARACTERS = 1 << 18
-_MAX_BLOCK_CHARACTERS = 32 << 20
-_TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?\s*(?:[",;\t|]|$)', re.IGNORECASE)
+_BLANK = PADDING + "-"  # a row of nothing but dashes is a ruled line
+_TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?(?:[",;\t|][\d\W]*)?$', re.IGNORECASE)
 
 
 class _Block(NamedTuple):
@@ -36,9 +36,8 @@ class _Block(NamedTuple):
 class DelimitedFile:
     """Frames name their columns by position, and hold no blank rows."""
 
-    def __init__(self, path: Path, known_columns: Collection[str], skip_total: bool) -> None:
+    def __init__(self, path: Path, known_columns: Collection[str]) -> None:
         self.path = path
-        self._skip_total = skip_total
         self.notes: dict[str, None] = {}  # an ordered set: every pass makes the same notes
         with self._open() as stream:
             lines = list(islice(iter(lambda: self._line(stream), ""), _HEAD_LINES))
@@ -57,7 +56,8 @@ class DelimitedFile:
 
     def frames(self, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Every column, as text; or as floats, where a `numeric` one holds nothing but plain numbers."""
-        for block in self._blocks():
+        size = BLOCK_CHARACTERS * min(8, 1 + len(self.header) // 200)  # a block costs time for each column
+        for block in self._blocks(size):
             yield self._parse(block, numeric)
 
     def head(self) -> Iterator[pl.DataFrame]:
@@ -65,36 +65,37 @@ class DelimitedFile:
 
     def skim(self, columns: list[int]) -> Iterator[pl.DataFrame]:
         """At least these columns, in a fraction of the time. Mistakes in the others may go unseen."""
-        for block in self._blocks():
+        for block in self._blocks(BLOCK_CHARACTERS):
             frame = self._parse_regular(block, (), columns)
             yield self._parse(block) if frame is None or len(_blank_rows(frame)) else frame
 
-    def rows_on(self, lines: Ints) -> Iterator[pl.DataFrame]:
+    def rows_on(self, lines: Ints, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """The rows that start on these lines, which rise. The others are not parsed."""
-        for block in self._blocks():
+        gathered: list[_Block] = []
+        for block in self._blocks(BLOCK_CHARACTERS):
             wanted = lines[slice(*np.searchsorted(lines, [block.lines[0], block.lines[-1] + 1]))]
             texts = block.data.split(b"\n")
             picked = [texts[line] for line in (wanted - block.lines[0]).tolist()]
-            frame = None
-            if picked and not (b'"' in block.data and any(text.count(b'"') % 2 for text in picked)):
-                frame = self._parse_regular(_Block(b"\n".join(picked), wanted))
-            if picked:
-                yield (
-                    self._parse(block).filter(pl.col(PLACE).is_in(wanted.tolist()))
-                    if frame is None
-                    else frame
-                )
+            has_open_quote = b'"' in block.data and any(text.count(b'"') % 2 for text in picked)
+            if gathered and (
+                has_open_quote or sum(len(part.data) for part in gathered) > 4 * BLOCK_CHARACTERS
+            ):
+                yield self._parse(_joined(gathered), numeric)
+                gathered = []
+            if has_open_quote:  # a row goes on past its line
+                yield self._parse(block).filter(pl.col(PLACE).is_in(wanted.tolist()))
+            elif picked:
+                gathered.append(_Block(b"\n".join(picked), wanted))
+        if gathered:
+            yield self._parse(_joined(gathered), numeric)
 
-    def _blocks(self, characters: int | None = None) -> Iterator[_Block]:
-        characters = characters or min(
-            BLOCK_CHARACTERS * (1 + len(self.header) // 200), _MAX_BLOCK_CHARACTERS
-        )
+    def _blocks(self, characters: int) -> Iterator[_Block]:
         with self._open() as stream:
             for _ in range(self._header_lines):
                 stream.readline()
             first_line = self._header_lines + 1
             while text := stream.read(characters):
-                if len(text) < characters and self._skip_total:
+                if len(text) < characters:
                     text = self._without_total(text, first_line)
                 data = text.encode()
                 data += self._rest_of_row(stream, data).encode()
@@ -168,26 +169,32 @@ class DelimitedFile:
 
     def _parse_irregular(self, block: _Block) -> pl.DataFrame:
         """Slower, but it knows each row's line: for blank lines, line breaks in cells, and mistakes."""
-        width, first_line = len(self.header), int(block.lines[0])
+        width, lines = len(self.header), [*block.lines.tolist(), 0]
         text = io.StringIO(block.data.decode())
         reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
-        rows, places, line = [], [], first_line
+        rows, places, line = [], [], lines[0]
         needed = max(column for column, name in enumerate(self.header) if name) + 1
         try:
             for row in reader:
-                if any(map(str.strip, row)):
+                if "".join(row).strip(_BLANK):
                     if len(row) < needed or any(map(str.strip, row[width:])):
                         cause = f"{len(row)} cells, but the header has {width}"
                         raise InputError(f"{self.path}: line {line:,}: {cause}")
                     rows.append((row + [""] * (width - len(row)))[:width])
                     places.append(line)
-                line = first_line + reader.line_num
+                line = lines[reader.line_num]
         except csv.Error as error:
             raise InputError(
                 f"{self.path}: line {line:,}: a quote is out of place or never closed ({error})"
             ) from None
         frame = pl.DataFrame(rows, schema={str(column): pl.String for column in range(width)}, orient="row")
         return frame.with_columns(pl.Series(PLACE, places, pl.Int64))
+
+
+def _joined(blocks: list[_Block]) -> _Block:
+    return _Block(
+        b"\n".join(block.data for block in blocks), np.concatenate([block.lines for block in blocks])
+    )
 
 
 def _count(data: bytes, character: str) -> int:
@@ -199,7 +206,7 @@ def _blank_rows(frame: pl.DataFrame) -> Ints:
     for column in map(frame.to_series, range(frame.width - 1)):  # PLACE is the last
         cells = column if len(suspects) == frame.height else column.gather(suspects)
         is_blank = (
-            cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
+            cells.str.strip_chars(_BLANK).fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
         )
         suspects = suspects[is_blank.to_numpy()]
         if not len(suspects):

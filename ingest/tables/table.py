@@ -22,9 +22,7 @@ _PARQUET_BLOCK_CELLS = 8_000_000
 class Table:
     """`known_columns` are names that the caller expects; they help to find the header under a title."""
 
-    def __init__(
-        self, path: Path | str, known_columns: Collection[str] = (), skip_total: bool = True
-    ) -> None:
+    def __init__(self, path: Path | str, known_columns: Collection[str] = ()) -> None:
         self.path = Path(path)
         if not S_ISREG(self.path.stat().st_mode):
             raise InputError(f"{path}: not a regular file")
@@ -32,7 +30,7 @@ class Table:
             magic = stream.read(4)
         if magic == b"PK\3\4":
             raise InputError(f"{path}: a workbook or zip archive; save the table as CSV or Parquet")
-        self._csv = None if magic == b"PAR1" else DelimitedFile(self.path, known_columns, skip_total)
+        self._csv = None if magic == b"PAR1" else DelimitedFile(self.path, known_columns)
         self._stored = self._csv.header if self._csv else self._parquet_rows(0, 0).columns
         if len(self._stored) > MAX_COLUMNS:
             raise InputError(f"{path}: {len(self._stored):,} columns; the limit is {MAX_COLUMNS:,}")
@@ -90,10 +88,12 @@ class Table:
         positions = sorted(self._positions(columns or self.columns[:1]))
         return self._named(self._csv.skim(positions) if self._csv else self._parquet_frames())
 
-    def rows_at(self, places: Ints) -> pl.DataFrame:
+    def rows_at(self, places: Ints, numeric: Collection[str] = ()) -> pl.DataFrame:
         """The rows with these rising values of PLACE."""
         if self._csv:
-            return pl.concat(self._named(self._csv.rows_on(places)))
+            return pl.concat(
+                self._named(self._csv.rows_on(places, self._positions(numeric))), how="vertical_relaxed"
+            )
         return pl.concat(frame.filter(np.isin(frame[PLACE], places)) for frame in self.frames())
 
     def _positions(self, columns: Collection[str]) -> set[int]:
