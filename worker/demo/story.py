@@ -38,7 +38,7 @@ _HEADER = "day         records  alerts  known types caught  new type caught  lab
 
 
 def fit_history(simulation: Simulation) -> Model:
-    by_id = {}
+    by_id: dict[str, list[Label]] = {}
     with TemporaryDirectory(prefix="ccrwatch-demo-") as scratch:
         path = Path(scratch, "history.ccr")
         with path.open("wb") as stream:

@@ -1,7 +1,7 @@
 """`ccrwatch alerts`"""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import click
 
@@ -30,7 +30,7 @@ def command(settings: Settings, follow: bool, day: str | None, top: int | None, 
     """Show alerts and their reasons."""
     if follow and top:
         raise InputError("--top ranks what has been scored so far, so it cannot --follow")
-    with Reader(Cluster(settings)) as reader, suppress(KeyboardInterrupt if follow else ()):
+    with Reader(Cluster(settings)) as reader, suppress(KeyboardInterrupt) if follow else nullcontext():
         reader.cluster.shape(settings.topics.alerts)
         live = Feeds(reader).latest_promotion() if day else None
         policy = live.model.policy if live else Policy()

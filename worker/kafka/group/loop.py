@@ -120,7 +120,8 @@ class Worker:
         if runs:
             self._monitor.batch_seconds.observe(time.monotonic() - started)
         for event in events:
-            error, task = cast(KafkaError, event.error()), self._partitions.running.get(event.partition())
+            error = cast(KafkaError, event.error())
+            task = self._partitions.running.get(cast(int, event.partition()))
             if error.code() == KafkaError._PARTITION_EOF:
                 if task:
                     task.reach(offset_of(event))
