@@ -11,6 +11,7 @@ from model.features.formulas.simplify import one_column
 from model.features.formulas.tree import Node, Tree, Variable
 
 _INFIX = {"all": " and ", "any": " or ", "sum": " + ", "difference": " − ", "product": " × ", "ratio": " / "}
+_OPERATORS = (*_INFIX, "inverse", "monomial", "polynomial")
 _EXPONENTS = {0.5: "^0.5", 1.5: "^1.5", 2.0: "²", 3.0: "³"}
 _MOST_LABELS = 12
 
@@ -53,6 +54,15 @@ def number_words(number: float) -> str:
     return text.replace("-", "−")
 
 
+def _polynomial(x: str, coefficients: tuple[float, ...]) -> str:
+    terms = [
+        f"{number_words(coefficient)} {power}".strip() if coefficient != 1 or not power else power
+        for coefficient, power in zip(coefficients, ("", x, f"{x}²", f"{x}³"), strict=False)
+        if coefficient
+    ]
+    return " + ".join(reversed(terms)).replace("+ −", "− ") or "0"
+
+
 def _opposite(tree: Tree) -> Tree:
     if isinstance(tree, Node) and tree.primitive == "negate":
         return tree.arguments[0]
@@ -70,11 +80,7 @@ def _operand(tree: Tree, within: str = "") -> str:
     if tree.scale == Scale.BINARY:
         plain = within in ("all", "any") and _INFIX["any" if within == "all" else "all"] not in text
     else:
-        plain = tree.primitive == within == "product" or tree.primitive not in (
-            *_INFIX,
-            "inverse",
-            "monomial",
-        )
+        plain = tree.primitive == within == "product" or tree.primitive not in _OPERATORS
     return text if plain else f"({text})"
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from ingest.codes import CODES
 from ingest.jit import Bytes, Floats, Ints, kernel
-from model.features.formulas.primitives import Scale
+from model.features.formulas.primitives import MAX_MAGNITUDE, Scale
 from model.features.formulas.tree import Node, Tree, Variable
 from model.features.generation.scan import RAMP, STEP, Axis, Scanner
 from model.features.generation.workbench import Workbench
@@ -87,7 +87,7 @@ def _standard_ranks(variable: Variable, counts: Ints) -> Floats:
 def _binned(bench: Workbench, trees: list[Node]) -> Scanner:
     codes, axes = np.empty((len(trees), len(bench.sample)), np.uint8), []
     for tree, row in zip(trees, codes, strict=True):
-        values = bench.values_of(tree)
+        values = bench.values_of(tree).clip(-MAX_MAGNITUDE / 10, MAX_MAGNITUDE / 10)  # room for a band's end
         glimpse = np.sort(values[:: max(1, len(values) // 1024)])
         edges = np.unique(glimpse[np.arange(_BINS) * len(glimpse) // _BINS])
         floors = np.concatenate([edges, np.full(CODES - len(edges), np.inf)])

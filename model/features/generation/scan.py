@@ -20,7 +20,7 @@ from model.features.selection.problem import expected_gain
 STEP, RAMP, GROUP = range(3)
 
 _KNOT_SHARES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995])
-_DAMPING = 0.3  # added to each curvature, so that a handful of records promises little
+DAMPING = 0.3  # added to each curvature, so that a handful of records promises little
 
 
 class Axis(NamedTuple):
@@ -135,7 +135,7 @@ def _scan(
 
 @kernel
 def _split_gain(slope: float, curvature: float, total: float) -> float:
-    return expected_gain(slope, max(curvature * (1 - curvature / total), 0.0) + _DAMPING)
+    return expected_gain(slope, max(curvature * (1 - curvature / total), 0.0) + DAMPING)
 
 
 @kernel
@@ -143,7 +143,7 @@ def _best_step(sums: Floats, total: float, ordered: Ints, ends: Ints, members: F
     """Codes without a value join the side of the step that they clearly lean to."""
     levels, leaning = 0, np.zeros(CODES)
     for code in range(CODES):
-        if sums[code, 0] ** 2 > 2 * (sums[code, 1] + _DAMPING):
+        if sums[code, 0] ** 2 > 2 * (sums[code, 1] + DAMPING):
             leaning[code] = math.copysign(1.0, sums[code, 0])
     while ordered[levels] >= 0:
         leaning[ordered[levels]] = 0
@@ -195,7 +195,7 @@ def _best_ramp(sums: Floats, total: float, filled: Floats, knots: Floats, ends: 
                 mean += start * pieces[piece, 2] + rise * pieces[piece, 3]
                 square += start * (start * pieces[piece, 2] + 2 * rise * pieces[piece, 3])
                 square += rise * rise * pieces[piece, 4]
-            gain = expected_gain(slope, max(square - mean * mean / total, 0.0) + _DAMPING)
+            gain = expected_gain(slope, max(square - mean * mean / total, 0.0) + DAMPING)
             if gain > best:
                 best, ends[0], ends[1] = gain, low, high
     return best - RAMP_PRICE

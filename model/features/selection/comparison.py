@@ -1,7 +1,7 @@
 """How well subsets do, on the records that they were fitted to and on others."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.random import Generator
 from ingest.jit import Flags, Floats
 from model.features.selection.collinearity import decompose
 from model.features.selection.linearised import linearise
-from model.features.selection.newton import terms
+from model.features.selection.newton import irls, terms
 from model.features.selection.paths import orthogonal_order
 from model.features.selection.problem import Choice, Problem
 from model.features.selection.selectors import SELECTORS
@@ -39,18 +39,18 @@ class FoldErrors(NamedTuple):
 def compare(learning: Problem, control: Problem, seed: int) -> Iterator[Quality]:
     """Both problems hold the same candidates, on different records."""
     records, candidates = len(learning.status), len(learning.columns)
-    full_loss = records * mean_error(learning, learning.choose(range(candidates)))
+    full_deviance = _deviance(learning, range(candidates))
     for name, select in SELECTORS.items():
         choice = learning.choose(select(learning, np.random.default_rng(seed)))
-        error, weights = mean_error(learning, choice), len(choice.subset) + 1
+        deviance, weights = _deviance(learning, choice.subset), len(choice.subset) + 1
         indices = decompose(learning.values(choice.subset)).condition_indices
         yield Quality(
             name,
-            error,
+            mean_error(learning, choice),
             mean_error(control, choice),
-            aic=2 * records * error + 2 * weights,
-            bic=2 * records * error + math.log(records) * weights,
-            cp=2 * (records * error - full_loss) - (candidates + 1) + 2 * weights,
+            aic=deviance + 2 * weights,
+            bic=deviance + math.log(records) * weights,
+            cp=deviance - full_deviance - (candidates + 1) + 2 * weights,
             lg_kappa=2 * math.log10(indices.max(initial=1)),
             k=len(choice.subset),
         )
@@ -75,6 +75,11 @@ def fold_errors(problem: Problem, folds: int, random: Generator) -> FoldErrors:
 def mean_error(problem: Problem, choice: Choice) -> float:
     logits = choice.fit.weights @ problem.design(choice.subset)
     return terms(logits, problem.status, problem.c)[0] / len(logits)
+
+
+def _deviance(problem: Problem, subset: Sequence[int]) -> float:
+    """At the greatest likelihood, as the criteria assume: the prior only keeps the weights finite."""
+    return 2 * irls(problem.design(subset), problem.status, problem.c, 1e-4).loss
 
 
 def _on(problem: Problem, rows: Flags) -> Problem:

@@ -27,7 +27,7 @@ class LeastSquares(NamedTuple):
     def as_table(self) -> tuple[Floats, Floats]:
         """A square X and its y, with the same sums of squares as the records'."""
         root = np.linalg.cholesky(self.gram).astype(np.float64)
-        return root.T, np.linalg.solve(root, self.correlations)
+        return root.T, np.linalg.solve(root, self.correlations).astype(np.float64)
 
 
 def linearise(problem: Problem, parts: int = 1) -> list[LeastSquares]:

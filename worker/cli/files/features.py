@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 from ingest.errors import InputError
+from ingest.recipe.rules import recipe_beside
 from ingest.source import Source
 from model.boosted.fitting import DEFAULT_C
 from model.features.candidates import carry_over
@@ -93,9 +94,8 @@ def command(
     source = options.open_source(paths, given["layout"], label_paths, given["start"], given["stop"])
     files = [file.path for file in source.files]
     recipe = find_recipe(given["recipe_path"], files, source.layout.recipe)
-    _check_outputs(
-        output, scorecard, [*files, *label_paths, *given["later"], *filter(None, [given["recipe_path"]])]
-    )
+    recipe_paths = [given["recipe_path"]] if given["recipe_path"] else list(map(recipe_beside, files))
+    _check_outputs(output, scorecard, [*files, *label_paths, *given["later"], *recipe_paths])
     history = load_history(Selection(source, source.labels), given["sampled"])
     later = _later(source, paths, history.statistics.features, given) if scorecard else None
     for warning in history.warnings:

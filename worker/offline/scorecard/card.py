@@ -124,7 +124,7 @@ def _tally(groupings: list[Grouping], values: Floats, weights: Floats | None = N
     """Group counts in the places of the top values, each of which PSI compares by itself."""
     table = np.zeros((len(groupings), CODES))
     for counts, grouping, row in zip(table, groupings, values, strict=True):
-        counts[FIRST_TOP_VALUE : FIRST_TOP_VALUE + len(grouping.starts)] = grouping.count(row, weights)
+        counts[FIRST_TOP_VALUE : FIRST_TOP_VALUE + len(grouping.starts)] = grouping.sizes(row, weights)
     return table
 
 

@@ -37,23 +37,23 @@ class Grouping(NamedTuple):
         quantiles = np.quantile(levels[inner], shares, weights=counts[inner], method="inverted_cdf")
         return Grouping(np.unique([levels[0], *quantiles, *levels[[0, -1]][heaped]]))
 
-    def index(self, values: Floats) -> Ints:
+    def places(self, values: Floats) -> Ints:
         return np.searchsorted(self.starts[1:], values, "right")
 
-    def count(self, values: Floats, weights: Floats | None = None) -> Floats:
-        return np.bincount(self.index(values), weights, len(self.starts)).astype(np.float64)
+    def sizes(self, values: Floats, weights: Floats | None = None) -> Floats:
+        return np.bincount(self.places(values), weights, len(self.starts)).astype(np.float64)
 
     def describe(
         self, values: Floats, is_case: Flags, weights: Floats, points_per_unit: float, is_binary: bool
     ) -> list[Group]:
         """`weights` holds the real records that each stands for."""
-        records, cases = self.count(values, weights), self.count(values, weights * is_case)
-        case_shares = _shares(self.count(values[is_case]))
-        other_shares = _shares(self.count(values[~is_case]))
+        records, cases = self.sizes(values, weights), self.sizes(values, weights * is_case)
+        case_shares = _shares(self.sizes(values[is_case]))
+        other_shares = _shares(self.sizes(values[~is_case]))
         evidence = np.log(case_shares / other_shares)
-        points = points_per_unit * self.count(values, weights * values) / records + 0.0
-        index = self.index(values)
-        labels = [_label(values[index == group], is_binary) for group in range(len(self.starts))]
+        points = points_per_unit * self.sizes(values, weights * values) / records + 0.0
+        places = self.places(values)
+        labels = [_label(values[places == group], is_binary) for group in range(len(self.starts))]
         columns = records, cases, evidence, (case_shares - other_shares) * evidence, points
         return [Group(*row) for row in zip(labels, *(column.tolist() for column in columns), strict=True)]
 

@@ -1,7 +1,7 @@
 """A scorecard as one CSV table. The first column says what each row is."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ingest.spreadsheet import as_text_cell
@@ -24,7 +24,7 @@ def write_spreadsheet(card: Scorecard, path: Path) -> None:
             )
 
 
-def _rows(card: Scorecard) -> Iterator[dict[str, object]]:
+def _rows(card: Scorecard) -> Iterator[Mapping[str, object]]:
     yield {
         "row": "base",
         "records": round(card.records),
