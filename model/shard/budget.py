@@ -15,9 +15,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ingest.batch import DAY_MS
+from ingest.batch import DAY_MS, HOUR_MS
 from ingest.jit import Floats, Ints, Keys, kernel
 from model.arithmetic import exp, log, uniform
+from model.learner import Records
 
 LOWEST_LOGIT, BINS_PER_LOGIT, BINS = -32.0, 64, 4096
 
@@ -105,14 +106,16 @@ class Budget:
         self.round_records = self.round_left = int(min(max(records, _SHORTEST_ROUND), _LONGEST_ROUND))
         self.round_alerts = 0
 
-    def spend(self, logits: Floats, keys: Keys, clock_ms: Ints, policy: Policy) -> list[int]:
+    def spend(self, logits: Floats, records: Records, times_ms: Ints, policy: Policy) -> list[int]:
         """The rows that become alerts. They must all fall within the round."""
         self.round_left -= len(logits)
         cap = flood_cap(self.alerts_per_day)
         rows = []
-        for row in _count_and_cut(logits, keys, self.histogram, self.cut).tolist():
+        for row in _count_and_cut(logits, records.keys, self.histogram, self.cut).tolist():
             self.round_alerts += 1  # also past the cap, so that the threshold answers a flood
-            day = policy.day(int(clock_ms[row]))
+            time_ms, clock_ms = int(times_ms[row]), int(records.clock_ms[row])
+            # The clock trails by a few records, so it dates only those whose own time is far from it.
+            day = policy.day(time_ms if abs(time_ms - clock_ms) <= HOUR_MS else clock_ms)
             if day not in (self.day, self.day - 1):  # event time may waver around midnight
                 self.day, self.alerts_today = day, 0
             if self.alerts_today < cap:

@@ -199,7 +199,7 @@ class Shard:
             raise NonFiniteError
 
         scores = sigmoids(logits)
-        rows = self.budget.spend(logits, records.keys, records.clock_ms, policy)
+        rows = self.budget.spend(logits, records, batch.times_ms, policy)
         if policy.threshold is not None:  # the budget keeps counting, for a later promotion that uses it
             rows = np.flatnonzero(scores >= policy.threshold).tolist()
         scored.scores[first_row : first_row + len(batch)] = scores

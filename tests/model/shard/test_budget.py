@@ -122,7 +122,7 @@ def test_odd_timestamps_neither_move_the_day_nor_refill_the_budget(model):
 
 def test_a_promotion_keeps_the_alerts_already_spent(model):
     _, times_ms, logits = traffic([A_DAY])
-    batch, shard = batch_of(times_ms, logits + 12), new_shard(model)
+    batch, shard = batch_of(times_ms, logits + 12 * (np.arange(A_DAY) > 100)), new_shard(model)
     assert shard.step(batch[:25_000]).alerts.sum() == flood_cap(100)
     shard.promote(model, [])
     shard.learner = Dictated()
