@@ -50,11 +50,9 @@ class Labelling:
     def marks(self, batch: Batch) -> Marks:
         taught = self.labels.verdicts(batch, self.delay_ms)
         judged = taught if self.truth is None else self.truth.verdicts(batch, self.delay_ms)
-        return Marks(
-            [(row, self._arrival(verdict), verdict) for row, verdict in taught],
-            _standing(judged),
-            sorted(_standing(taught).keys() | _standing(judged).keys()),
-        )
+        lessons = [(row, self._arrival(verdict), verdict) for row, verdict in taught]
+        standing = _standing(judged)
+        return Marks(lessons, standing, sorted(_standing(taught).keys() | standing.keys()))
 
     def _arrival(self, verdict: Verdict) -> Arrival:
         label = Label(verdict.id, verdict.finding, verdict.case_type, verdict.labelled_at_ms)

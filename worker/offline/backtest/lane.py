@@ -78,6 +78,10 @@ class Lane:
                 self._keep(scored, own[stop:done], rows[stop:done], outcome)
         self._advance(own[done:], rows[done:], outcome)
 
+    @property
+    def verdicts_learned(self) -> int:
+        return self._waiting.taken
+
     def read(self) -> Reading:
         summary = self.shard.learner.summary()
         return Reading(self.shard.event_time.now_ms, summary.c, self.shard.threshold, summary.active_weights)
@@ -148,6 +152,7 @@ class _Waiting:
     def __init__(self) -> None:
         self._heap: list[tuple[Arrival, int, Verdict]] = []
         self._added = count()
+        self.taken = 0
         self._newest_ms = -(2**62)
         self._applied: list[tuple[int, int]] = [(0, self._newest_ms)]  # in this step: row, newest by then
 
@@ -160,6 +165,7 @@ class _Waiting:
     def pop(self, row: int) -> Verdict:
         arrival, _, verdict = heapq.heappop(self._heap)
         self._newest_ms = max(self._newest_ms, arrival.due_ms)
+        self.taken += 1
         self._applied.append((row, self._newest_ms))
         return verdict
 

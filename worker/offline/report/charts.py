@@ -40,6 +40,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.labelcolor": "#55606e",
     "ytick.labelcolor": "#55606e",
 }
+_CALENDAR_DAYS = -719_162, 2_932_896  # the years 1 to 9999
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _Arguments = ParamSpec("_Arguments")
 
@@ -185,9 +186,11 @@ def _mark(axes: Axes, x: float, y: float, shade: str) -> None:
 
 def _dates(axes: Axes) -> None:
     span_days = np.ptp(axes.get_xlim())
-    pattern = "%d %b %y" if span_days > 200 else "%d %b" if span_days > 3 else "%d %b %H:%M"
+    pattern = "%d %b %y" if span_days > 200 else "%d %b" if span_days > 3 else "%H:%M\n%d %b"
     axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=span_days > 3))
-    axes.xaxis.set_major_formatter(lambda day, _: (EPOCH + timedelta(days=day)).strftime(pattern))
+    axes.xaxis.set_major_formatter(
+        lambda day, _: (EPOCH + timedelta(np.clip(day, *_CALENDAR_DAYS))).strftime(pattern)
+    )
     axes.grid(visible=False, axis="x")
 
 

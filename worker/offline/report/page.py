@@ -18,6 +18,7 @@ def render_page(results: Json) -> str:
     )
     shown = (
         words.amount,
+        words.counted,
         words.percent,
         words.share_of,
         words.share_interval,

@@ -20,9 +20,7 @@ def summary(results: Json) -> Iterator[str]:
 
 
 def _model_lines(model: Json, results: Json) -> Iterator[str]:
-    learns = (
-        "frozen" if model["frozen"] else f"learning from {results['records_labelled']:,} labelled records"
-    )
+    learns = "frozen" if model["frozen"] else f"learned {words.counted(model['verdicts_learned'], 'verdict')}"
     yield _line("model", f"{model['name']} ({model['id']}), {learns}")
     rate = f"{words.amount(model['alerts_per_day'])} a day"
     yield _line("alerts", f"{model['alerts']:,}, or {rate}; asked for {Policy(**model['policy'])}")
@@ -34,12 +32,14 @@ def _model_lines(model: Json, results: Json) -> Iterator[str]:
         yield _line(f"  {row['case_type'] or 'no type'}", _caught(row))
     first = results["models"][0]
     if model is not first:
-        changes = f"{model['gained_on_first']:,} cases gained and {model['lost_on_first']:,} lost"
+        changes = (
+            f"{words.counted(model['gained_on_first'], 'case')} gained and {model['lost_on_first']:,} lost"
+        )
         yield _line("compared", f"{changes}, against {first['name']}")
     if precision := model["precision"]:
         text = f"{words.share_of(precision)} [{words.share_interval(precision)}]"
         if model["precision_is_lower_bound"]:
-            text += f", a lower bound: {model['alerts_unreviewed']:,} alerts have no verdict"
+            text += f", a lower bound: no verdict on {words.counted(model['alerts_unreviewed'], 'alert')}"
         yield _line("precision", text)
     for name, key in (("AUC", "auc"), ("AP", "average_precision")):
         if model[key]:

@@ -16,11 +16,15 @@ def amount(number: float) -> str:
     )
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def percent(share: float | None) -> str:
     """With enough digits to tell it from 0% and from 100%."""
     if share is None:
         return NOTHING
-    gap = min(share, 1 - share)
+    gap = min(share, 10 * (1 - share))
     decimals = 1 if gap >= 0.01 else 2 if gap >= 0.001 else 4 if gap > 0 else 0
     return f"{share:.{decimals}%}"
 

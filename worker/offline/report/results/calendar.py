@@ -32,7 +32,7 @@ class Calendar:
     def add(self, times_ms: Ints, alerts: Sequence[Flags]) -> None:
         ordered_ms = np.sort(times_ms)
         days = self.days_of(ordered_ms)
-        starts = np.flatnonzero(np.r_[True, days[1:] != days[:-1]]).tolist()
+        starts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist()]
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
             day, first_ms, last_ms = int(days[start]), int(ordered_ms[start]), int(ordered_ms[stop - 1])
             self.records[day] += stop - start

@@ -49,7 +49,7 @@ class Evidence:
         # By model: the caught cases with the highest scores, and how often each feature led a caught case.
         self.examples: list[list[Example]] = [[] for _ in plan.models]
         self.leading_reasons: list[Counter[str]] = [Counter() for _ in plan.models]
-        self.labelled_records = self.cases_outside_truth = 0
+        self.cases_outside_truth = 0
         self._named: list[Named] = []
         self._scratch = scratch
 
@@ -64,7 +64,6 @@ class Evidence:
             scores = np.delete(scores, marks.named, axis=0)
         self._scratch.write(scores.tobytes())
         taught = {row: verdict.finding for row, _, verdict in marks.lessons}
-        self.labelled_records += len(taught)
         self.cases_outside_truth += sum(
             finding == Finding.CASE and row not in marks.standing for row, finding in taught.items()
         )

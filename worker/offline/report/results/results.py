@@ -12,6 +12,7 @@ from worker.offline.backtest.replay import Replay
 from worker.offline.report.results import behaviour
 from worker.offline.report.results.detection import Detection, Json
 from worker.offline.report.results.evidence import Evidence
+from worker.offline.report.words import counted, minute, percent
 
 FORMAT = 1
 _UNLIKE_TRAFFIC = 4.0  # times more, or fewer, records a day than the model's history had
@@ -37,7 +38,6 @@ def judge(replay: Replay, evidence: Evidence) -> Json:
         "records": replay.records,
         "records_skipped": replay.skipped,
         "judged_by": "truth" if labelling.truth is not None else "labels" if labelling.labels.by_id else None,
-        "records_labelled": evidence.labelled_records,
         "cases": int(named.is_case.sum()),
         "cleared": int(named.is_cleared.sum()),
         "labels_as_of": format_time(as_of_ms),
@@ -58,6 +58,7 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "id": plan.model_ids[name],
         "method": training.method,
         "frozen": model.frozen,
+        "verdicts_learned": max(lane.verdicts_learned for lane in lanes),
         "policy": asdict(model.policy),
         "training": {
             "start": format_time(training.start_ms),
@@ -145,16 +146,19 @@ def _label_notes(replay: Replay, evidence: Evidence, results: Json) -> list[str]
     labelling, notes = replay.plan.labelling, []
     if results["judged_by"] is None:
         return ["No labels were given, so nothing says which alerts were right: add --labels or --truth."]
-    if not len(evidence.named.ids):
-        example = next(iter(labelling.judge.by_id), None)
-        why = (
-            f"none of the labelled ids, such as {example!r}, is among these records"
-            if example
-            else "it is empty"
-        )
-        return [f"There are no cases to judge by in the {results['judged_by']}: {why}."]
+    if not results["cases"]:
+        if len(evidence.named.ids) or not labelling.judge.by_id:
+            return [f"None of these records is a case by the {results['judged_by']}."]
+        example = next(iter(labelling.judge.by_id))
+        return [f"No id in the {results['judged_by']}, such as {example!r}, is among these records."]
     if results["cases"] < _FEW_CASES:
-        notes.append(f"The cases to judge by number only {results['cases']}: mind the intervals.")
+        notes.append(f"The figures rest on only {counted(results['cases'], 'case')}: mind the intervals.")
+    for model in results["models"]:
+        if model["policy"]["threshold"] is None and model["alerts"] < results["cases"]:
+            notes.append(
+                f"{model['name']} raised fewer alerts than there are cases, so it could catch at most "
+                f"{percent(model['alerts'] / results['cases'])}; --alerts-per-day raises the budget."
+            )
     if evidence.cases_outside_truth:
         notes.append(
             f"{evidence.cases_outside_truth:,} labelled cases are not in the truth, so they do not count; "
@@ -162,7 +166,7 @@ def _label_notes(replay: Replay, evidence: Evidence, results: Json) -> list[str]
         )
     if results["immature_days"]:
         notes.append(
-            f"Labels are known up to {results['labels_as_of']}; {results['immature_days']:,} of the days "
-            "are too recent to have all of theirs."
+            f"The labels go up to {minute(results['labels_as_of'])} UTC, so those of the last "
+            f"{counted(results['immature_days'], 'day')} may not all have arrived."
         )
     return notes

@@ -1,0 +1,46 @@
+"""Peak memory of `backtest`, with every output, on 1 and on 10 million records.
+
+python -m benchmarks.backtest_memory [--features N] [--partitions N]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.tables import CCRWATCH, measure
+
+RECORDS_A_DAY, CASE_RATE = 100_000, 0.0002
+LENGTHS = (1_000_000, 10_000_000)
+
+
+def ccrwatch(arguments: str, folder: Path) -> tuple[float, float]:
+    return measure([[*CCRWATCH, *arguments.split()]], folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--features", type=int, default=100, help="the files take 20 MB for each")
+    parser.add_argument("--partitions", type=int, default=1)
+    arguments = parser.parse_args()
+    backtest = f"backtest live.ccr --model model --labels labels.csv --partitions {arguments.partitions}"
+    backtest += " --scores scores.csv --json results.json --report report.html"
+    peaks_mb = []
+    print("| records | CPU seconds | peak memory | over the shortest |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for records in LENGTHS:  # half of a simulation is history
+            size = f"--records {2 * records} --days {2 * records // RECORDS_A_DAY}"
+            ccrwatch(f"simulate -o . {size} --features {arguments.features} --case-rate {CASE_RATE}", folder)
+            if not peaks_mb:
+                ccrwatch("fit history.ccr --labels labels.csv -o model", folder)
+                ccrwatch(f"{backtest} --to 40%", folder)  # compiles the kernels
+            seconds, peak_mb = ccrwatch(backtest, folder)
+            peaks_mb.append(peak_mb)
+            print(
+                f"| {records:,} | {seconds:.1f} | {peak_mb:,.0f} MB | {peak_mb / peaks_mb[0]:.2f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
