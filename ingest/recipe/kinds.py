@@ -25,13 +25,10 @@ _WITH_UNIT = re.compile(r".*\d ?([^\W\d]{1,12}|°[CF])")
 
 
 def plain_numbers(frame: pl.DataFrame) -> dict[str, Floats]:
-    """The text columns that hold only plain numbers, found together: wide tables are mostly these."""
-    text = frame.select(pl.col(pl.String))
-    if not text.width:
-        return {}
-    numbers = text.cast(pl.Float64, strict=False)
+    """The text columns that hold only plain numbers. They need no closer look."""
     plain = {}
-    for column, parsed in zip(text, numbers, strict=True):
+    for column in (column for column in frame if column.dtype == pl.String):
+        parsed = column.cast(pl.Float64, strict=False)
         if parsed.null_count() == column.null_count() < len(column):
             values = parsed.to_numpy()
             if (values > np.floor(values)).any() or not column.str.contains(_DIGITS_AS_TEXT).any():

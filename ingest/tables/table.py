@@ -1,6 +1,7 @@
 """One reader for CSV and Parquet, shared by labels and recipes."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -34,7 +35,7 @@ class Table:
         self._stored = self._csv.header if self._csv else self._parquet_rows(0, 0).columns
         if len(self._stored) > MAX_COLUMNS:
             raise InputError(f"{path}: {len(self._stored):,} columns; the limit is {MAX_COLUMNS:,}")
-        self._names = {str(place): name.strip() for place, name in enumerate(self._stored) if name.strip()}
+        self._names = {str(place): _literal(name) for place, name in enumerate(self._stored) if name.strip()}
         self.columns = list(self._names.values())
         if not self.columns:
             raise InputError(f"{path}: no column has a name")
@@ -123,3 +124,8 @@ class Table:
             )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(f"{self.path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
+
+
+def _literal(name: str) -> str:
+    """Polars reads `*` and `^…$` as patterns. A space before them stops that, and `find` ignores it."""
+    return re.sub(r"^(\*|\^.*\$)$", r" \1", name.strip())

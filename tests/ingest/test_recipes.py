@@ -216,3 +216,11 @@ def test_an_edited_recipe_gets_a_new_name_and_a_broken_one_is_refused(clean):
     for text in (json.dumps(settings), "{}", "[" * 100_000, recipe.to_json()[:-9]):
         with pytest.raises(InputError, match="not a recipe"):
             Recipe.from_json(text)
+
+
+def test_a_column_named_like_a_pattern_is_only_a_column(tmp_path):
+    path = write_text(tmp_path / "t.csv", "^a.*$,*\n1.5,x\n2.5,y\n")
+    assert sorted(records(path, learn_recipe(path, Choices()).recipe).codes.tolist()) == [
+        [201, 201],
+        [202, 202],
+    ]
