@@ -1,79 +1,85 @@
-"""The starting learner, from history of any length."""
+"""The starting learner, from history of any length and in any order."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from model.boosted.forest import Forest, Scorer, constant_forest
-from model.boosted.learner import BoostedLearner
-from model.boosted.memory import LONG_AGO_MS, importance, total
-from model.boosted.pulls import Evidence
-from model.boosted.rounds import P, extend, growth, prior_forest
+from ingest.errors import InputError
+from model.arithmetic import sigmoids
+from model.boosted.importance import importance, typical_score
+from model.boosted.learner import BoostedLearner, Progress, Setting
+from model.boosted.memory import DELAYS, LONG_AGO_MS, Memory, capacity_for
+from model.boosted.rounds import GROWTH, ROUNDS, base_rate_forest, extend, round_seed
 from model.boosted.store import Rows, Store
+from model.boosted.trees.forest import Forest, Scorer, blank_forest, constant_forest
+from model.boosted.trees.pulls import Evidence
 from model.history import History
-from model.objective import CASE, UNLABELLED
+from model.objective import UNLABELLED
 
 DEFAULT_C = 0.8
 
+_SAMPLE_BYTES = 64_000_000
+_MOST_SAMPLED_ROWS = 80_000
+_GROWTH = GROWTH._replace(rows=4000)
+_ROUNDS = ROUNDS
+_SEEDS_PER_FIT = 1_000_003
+
 
 def fit(history: History, c: float = DEFAULT_C, seed: int = 0) -> BoostedLearner:
-    columns = history.statistics.kept
-    inner = np.arange(len(columns))
-    capacity = max(min(65536, 64_000_000 // max(len(columns), 1)), 4096)
+    """`c` is the chance that a case is labelled."""
+    if not 0 < c <= 1:
+        raise InputError(f"c is {c}: the chance that a case is labelled must be above 0 and at most 1")
+    columns, seed = history.statistics.kept.astype(np.int64), seed * _SEEDS_PER_FIT % 2**30
+    capacity = capacity_for(len(columns))
+    sampled_rows = max(min(_SAMPLE_BYTES // max(len(columns), 1), _MOST_SAMPLED_ROWS), capacity)
+
+    # A history that does not fit is sampled twice: blindly, then by the scores that this gave.
     forest = constant_forest(0.0)
-    for _ in range(1 if history.records < capacity else 2):
-        store = _sample(history, forest, capacity, seed)
-        rows = store.rows
-        evidence = Evidence(rows.codes, rows.status, rows.weights, c)
-        forest = prior_forest(evidence)
-        for number in range(P["fit_rounds"]):
-            forest = extend(forest, evidence, growth()._replace(rows=P["fit_rows"]), seed * 100 + number)
-    capacity = max(min(P["cap"], P["bytes"] // (len(columns) + 25)), 1024)
-    cases = total(rows.weights[rows.status == CASE])
-    rows.weights[:] *= min(1, P["memory"] * capacity / cases)
-    values, typical = importance(rows, Scorer(forest, inner)(rows.codes))
-    bar = store.thin(values, capacity * 9 // 10, seed) if store.size >= capacity else 0.0
-    numbers = dict(
-        c=c,
-        capacity=capacity,
-        features=history.statistics.features,
-        typical=typical,
-        bar=bar,
-        seen=seed << 40,
-        rounds=0,
-        credit=0.0,
-        until=max(8, int(store.size * P["turnover"] / P["rounds"])),
-        cases=min(cases, P["memory"] * capacity),
-    )
-    return BoostedLearner(
-        {
-            "numbers": numbers,
-            "columns": columns,
-            "delays_ms": np.full(32, history.label_delay_ms),
-            "rows": list(store.rows),
-            "draft": list(constant_forest(0.0)),
-            "forest": list(forest),
-        }
-    )
+    if history.records >= sampled_rows:
+        forest = _boost(_sample(history, forest, sampled_rows, seed).rows, c, ROUNDS // 2, seed)
+    store = _sample(history, forest, min(sampled_rows, history.records + 1), seed)
+    forest = _boost(store.rows, c, _ROUNDS, seed)
+
+    memory = Memory(store, np.full(DELAYS, history.label_delay_ms, np.int64), typical=1.0)
+    memory.thin(capacity, forest, clock_ms=0)
+    memory = Memory.restore(memory.state(), len(columns))  # in a store of the live size
+    setting = Setting(float(c), history.statistics.features, int(history.end_ms))
+    progress = Progress(seed + _ROUNDS, forest.trees, memory.cases)
+    return BoostedLearner(setting, columns, memory, forest, blank_forest(0), progress)
+
+
+def _boost(rows: Rows, c: float, rounds: int, seed: int) -> Forest:
+    evidence = Evidence(rows.codes, rows.status, rows.weights, float(c))
+    forest = base_rate_forest(evidence)
+    for number in range(rounds):
+        forest = extend(forest, evidence, _GROWTH, round_seed(seed + number))
+    return forest
 
 
 def _sample(history: History, forest: Forest, capacity: int, seed: int) -> Store:
-    columns = history.statistics.kept
-    store, scorer = Store(capacity, len(columns)), Scorer(forest, np.arange(len(columns)))
-    for examples in history.read():
-        weights = np.where(examples.status == UNLABELLED, history.unlabelled_weight, 1.0)
-        rows = Rows(
-            examples.keys,
-            np.full(len(weights), LONG_AGO_MS),
-            examples.status.astype(np.uint8),
-            weights,
-            examples.codes.take(columns, axis=1),
-        )
+    """One pass that keeps the records which matter most to `forest`."""
+    features = len(history.statistics.kept)
+    store, scorer = Store(capacity, features), Scorer(forest, np.arange(features))
+    for rows in _read(history):
         while len(rows.keys):
             room = store.room
             store.add(rows.take(slice(room)))
             rows = rows.take(slice(room, None))
-            if store.room == 0:
-                seed += 1
-                store.thin(importance(store.rows, scorer(store.rows.codes))[0], capacity * 2 // 3, seed)
+            if not store.room:
+                held, seed = store.rows, seed + 1
+                scores = sigmoids(scorer(held.codes))
+                store.thin(importance(held, scores, typical_score(held, scores)), capacity * 2 // 3, seed)
     return store
+
+
+def _read(history: History) -> Iterator[Rows]:
+    for examples in history.read():
+        yield Rows(
+            examples.keys,
+            np.full(len(examples.keys), LONG_AGO_MS),
+            examples.status.astype(np.uint8),
+            np.where(examples.status == UNLABELLED, float(history.unlabelled_weight), 1.0),
+            examples.codes.take(history.statistics.kept, axis=1),
+        )

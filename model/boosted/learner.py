@@ -1,159 +1,262 @@
-"""The default learner."""
+"""The default learner: a forest that scores, and its successor, which grows a little at a time.
+
+Records and verdicts go into a bounded memory and earn rounds of boosting on it. When the draft
+that those rounds build is whole, it takes over. Between two drafts, a scout patches the forest
+for a new type of case, and a cleared record lowers its own leaves.
+"""
 
 from __future__ import annotations
 
+from dataclasses import asdict, dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
-from ingest.jit import Bytes, Floats
-from model.boosted.forest import Forest, Scorer, trace
-from model.boosted.memory import admit, importance, total
-from model.boosted.pulls import Evidence
-from model.boosted.rounds import P, extend, growth, prior_forest
-from model.boosted.store import Rows, Store
+from ingest.jit import Bytes, Floats, Ints
+from model.arithmetic import exp, sigmoid
+from model.boosted.importance import admit
+from model.boosted.memory import Memory
+from model.boosted.rounds import GROWTH, ROUNDS, base_rate_forest, extend, round_seed
+from model.boosted.scouting import missed_below, scout
+from model.boosted.store import Rows
+from model.boosted.trees.forest import Forest, Scorer, blank_forest, join, trace
 from model.learner import Explanation, Lesson, Records, State, Summary
-from model.objective import CASE, UNLABELLED
+from model.objective import CASE, UNLABELLED, logit_gradient
+
+# A draft is earned by this share more cases, or by this share of the store in new records.
+_NEW_CASES_PER_DRAFT = 0.08
+_NEW_ROWS_PER_DRAFT = 0.5
+_LEAST_CASES_PER_DRAFT = 8.0
+_LEAST_ROWS_PER_ROUND = 64
+
+_RECORDS_BETWEEN_SCOUTS = 2048  # of the whole group
+_SCORED_AHEAD = 2048  # records whose scores are wasted, at most, when the forest changes
+
+
+@dataclass
+class Progress:
+    """Counts that fix when work is done, so that it never depends on batches or a clock."""
+
+    seed: int
+    settled_trees: int  # the forest's first trees; the rest are a scout's patch
+    cases: float  # in memory at the last round
+    records: int = 0
+    rounds: int = 0
+    scouts: int = 0
+    rounds_due: float = 0.0
+    rows_until_round: int = _LEAST_ROWS_PER_ROUND
+    scout_wanted: bool = False
+    next_scout_record: int = 0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What `fit` fixes."""
+
+    c: float
+    features: int
+    history_end_ms: int
 
 
 class BoostedLearner:
     kind: ClassVar[str] = "boosted"
-    formulas: tuple[str, ...] = ()
 
-    def __init__(self, state: State) -> None:
-        self._n = dict(state["numbers"])
-        self._columns = state["columns"]
-        self._delays_ms = state["delays_ms"]
-        self._store = Store(self._n["capacity"], len(self._columns))
-        self._store.add(Rows(*state["rows"]))
-        self._draft = Forest(*state["draft"])
-        self._use(Forest(*state["forest"]))
+    def __init__(
+        self,
+        setting: Setting,
+        columns: Ints,
+        memory: Memory,
+        forest: Forest,
+        draft: Forest,
+        progress: Progress,
+    ) -> None:
+        """Trees and memory number the features by their place in `columns`."""
+        self._setting, self._columns, self._memory = setting, columns, memory
+        self._draft, self._progress = draft, progress
+        self._use(forest)
 
-    def _use(self, forest: Forest) -> None:
-        self._forest, self._scorer = forest, Scorer(forest, self._columns)
+    @property
+    def formulas(self) -> tuple[str, ...]:
+        return ()
 
     def score(self, codes: Bytes) -> Floats:
+        if codes.shape[1] < self._setting.features:
+            raise ValueError(f"records have {codes.shape[1]} features, not {self._setting.features}")
         return self._scorer(codes)
 
     def explain(self, codes: Bytes) -> Explanation:
-        kept = np.zeros(len(self._columns))
-        base = trace(self._forest, codes[self._columns], kept, np.empty(self._forest.trees, np.int64))
-        contributions = np.zeros(self._n["features"])
-        contributions[self._columns] = kept
-        return Explanation(base, contributions, np.zeros(0))
+        base, contributions, _ = self._trace(codes)
+        return Explanation(base, self._by_feature(contributions), np.zeros(0))
 
     def step(
         self, records: Records, weight: float, explain_from: float
     ) -> tuple[Floats, dict[int, Explanation]]:
-        n, store = self._n, self._store
         logits, explanations = np.empty(len(records.keys)), {}
         done = scored = 0
         while done < len(logits):
-            if n["credit"] >= 1:
-                n["credit"] -= 1
-                before = self._forest
-                self._round(int(records.clock_ms[done]))
-                if self._forest is not before:
-                    scored = done
-            if scored == done:
-                scored = min(done + 1024, len(logits))
-                logits[done:scored] = self._scorer(records.codes[done:scored])
-            most = min(store.room, n["until"])
-            rows, weights = admit(
-                logits[done:scored], weight, n["typical"], n["bar"], n["seen"], most, P["bulk"], P["root"]
+            forest = self._forest
+            self._work(int(records.clock_ms[done]), weight)
+            if scored == done or self._forest is not forest:
+                scored = min(done + _SCORED_AHEAD, len(logits))
+                logits[done:scored] = self.score(records.codes[done:scored])
+            stop = self._remember(
+                records, logits, done, min(scored, done + self._records_until_work()), weight
             )
-            rows += done
-            stop = done + 1 if n["credit"] >= 1 else int(rows[-1]) + 1 if len(rows) == most else scored
-            rows, weights = rows[rows < stop], weights[rows < stop]
-            for row in np.flatnonzero(logits[done:stop] >= explain_from) + done:
+            for row in done + np.flatnonzero(logits[done:stop] >= explain_from):
                 explanations[int(row)] = self.explain(records.codes[row])
-            n["seen"] += stop - done
             done = stop
-            if len(rows):
-                status = np.full(len(rows), UNLABELLED, np.uint8)
-                self._keep(
-                    Rows(
-                        records.keys[rows],
-                        records.clock_ms[rows],
-                        status,
-                        weights,
-                        records.codes[rows][:, self._columns],
-                    )
-                )
-                n["until"] -= len(rows)
-                if n["until"] == 0:
-                    n["until"] = max(8, int(store.size * P["turnover"] / P["rounds"]))
-                    n["credit"] += 1
         return logits, explanations
 
-    def _keep(self, rows: Rows) -> None:
-        self._store.add(rows)
-        if self._store.room == 0:
-            rows = self._store.rows
-            values, self._n["typical"] = importance(
-                rows, Scorer(self._forest, np.arange(len(self._columns)))(rows.codes)
-            )
-            self._n["bar"] = self._store.thin(values, self._store.capacity * 9 // 10, -self._n["seen"])
-
-    def _round(self, clock_ms: int) -> None:
-        n, rows = self._n, self._store.rows
-        maturity = np.searchsorted(np.sort(self._delays_ms), clock_ms - rows.times_ms, side="right") / len(
-            self._delays_ms
-        )
-        maturity[rows.status != UNLABELLED] = 1
-        cases = total(rows.weights[rows.status == CASE])
-        limit = P["memory"] * self._store.capacity
-        if cases > limit:
-            rows.weights[:] *= 1 - maturity * (1 - limit / cases)
-        n["cases"] = min(cases, limit)
-        evidence = Evidence(rows.codes, rows.status, rows.weights * np.maximum(maturity, P["floor"]), n["c"])
-        n["rounds"] += 1
-        if n["rounds"] % P["rounds"] == 1:
-            self._draft = prior_forest(evidence)
-        self._draft = extend(self._draft, evidence, growth(), n["rounds"])
-        if n["rounds"] % P["rounds"] == 0:
-            self._use(self._draft)
-
     def learn(self, lesson: Lesson) -> None:
-        n = self._n
-        self._store.remove(lesson.key)
-        self._keep(
-            Rows(
-                np.array([lesson.key], np.uint64),
-                np.array([lesson.time_ms]),
-                np.array([lesson.status], np.uint8),
-                np.ones(1),
-                lesson.codes[None, self._columns],
-            )
-        )
+        memory, progress = self._memory, self._progress
+        logit = float(self.score(lesson.codes[None])[0])
+        gradient = logit_gradient(lesson.status, sigmoid(logit), self._setting.c)
+        memory.store.remove(lesson.key, UNLABELLED)  # the verdict replaces the record's unlabelled term
         if lesson.status == CASE:
-            n["credit"] = min(n["credit"] + P["rounds"] / (P["regrow"] * max(n["cases"], 50)), P["rounds"])
             if not lesson.backlog:
-                self._delays_ms = np.append(self._delays_ms[1:], lesson.clock_ms - lesson.time_ms)
+                memory.note_delay(lesson.clock_ms - lesson.time_ms)
+            elif lesson.time_ms > self._setting.history_end_ms:
+                memory.assume_traffic_for_a_case()
+            progress.scout_wanted |= exp(logit) < missed_below(memory.typical)
+        elif not lesson.backlog:
+            self._descend(lesson.codes, gradient)
+        news = 1.0 if lesson.status == CASE else gradient
+        per_draft = max(_NEW_CASES_PER_DRAFT * progress.cases, _LEAST_CASES_PER_DRAFT)
+        progress.rounds_due = min(progress.rounds_due + news * ROUNDS / per_draft, float(ROUNDS))
+        row = Rows(
+            np.array([lesson.key], np.uint64),
+            np.array([min(lesson.time_ms, lesson.clock_ms)]),
+            np.array([lesson.status], np.uint8),
+            np.ones(1),
+            lesson.codes[None, self._columns],
+        )
+        memory.add(row, self._forest, lesson.clock_ms)
 
     def forget(self, key: int) -> None:
-        self._store.remove(key)
+        self._memory.store.remove(key, CASE)
+        self._progress.scout_wanted |= self._is_patched
 
     def summary(self) -> Summary:
-        forest = self._forest
-        uses = np.bincount(self._columns[forest.feature[forest.in_use]], minlength=self._n["features"])
-        return Summary(
-            self._n["c"],
-            int(forest.splits.sum()) + forest.trees,
-            int(np.count_nonzero(self._store.rows.status == CASE)),
-            uses.astype(float),
-        )
+        forest, rows = self._forest, self._memory.store.rows
+        importance = np.zeros(len(self._columns))
+        cases = np.flatnonzero(rows.status == CASE)
+        leaves, sampled = np.empty(forest.trees, np.int64), cases[:: len(cases) // 256 + 1]
+        for row in sampled:  # how far each feature moves a case's logit, on the mean
+            contributions = np.zeros(len(importance))
+            trace(forest, rows.codes[row], contributions, leaves)
+            importance += np.abs(contributions) / len(sampled)
+        weights = int(forest.splits.sum()) + forest.trees
+        return Summary(self._setting.c, weights, len(cases), self._by_feature(importance))
 
     def state(self) -> State:
         return {
-            "numbers": dict(self._n),
+            "setting": asdict(self._setting),
             "columns": self._columns,
-            "delays_ms": self._delays_ms,
-            "rows": list(self._store.rows),
-            "draft": list(self._draft),
-            "forest": list(self._forest),
+            "memory": self._memory.state(),
+            "forest": self._forest._asdict(),
+            "draft": self._draft._asdict(),
+            "progress": asdict(self._progress),
         }
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(state)
+        try:
+            setting, columns = Setting(**state["setting"]), state["columns"]
+            if columns.dtype != np.int64 or ((columns < 0) | (columns >= setting.features)).any():
+                raise ValueError("it uses a feature that records do not have")
+            forest, draft = Forest(**state["forest"]), Forest(**state["draft"])
+            forest.check(len(columns))
+            draft.check(len(columns))
+            memory, progress = Memory.restore(state["memory"], len(columns)), Progress(**state["progress"])
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"it is not a boosted learner's state: {error}") from error
+        return cls(setting, columns, memory, forest, draft, progress)
+
+    @property
+    def _is_patched(self) -> bool:
+        return self._forest.trees > self._progress.settled_trees
+
+    def _use(self, forest: Forest) -> None:
+        self._forest, self._scorer = forest, Scorer(forest, self._columns)
+
+    def _by_feature(self, by_column: Floats) -> Floats:
+        values = np.zeros(self._setting.features)
+        values[self._columns] = by_column
+        return values
+
+    def _trace(self, codes: Bytes) -> tuple[float, Floats, Ints]:
+        contributions, leaves = np.zeros(len(self._columns)), np.empty(self._forest.trees, np.int64)
+        return trace(self._forest, codes[self._columns], contributions, leaves), contributions, leaves
+
+    def _descend(self, codes: Bytes, gradient: float) -> None:
+        """One Newton step on the record's leaves, shared between the trees."""
+        forest = self._forest
+        reached = np.arange(forest.trees), self._trace(codes)[2]
+        forest.value[reached] -= gradient / forest.trees / forest.support[reached].astype(np.float64)
+
+    def _records_until_work(self) -> int:
+        progress = self._progress
+        if progress.rounds_due >= 1:
+            return 1
+        return (
+            max(progress.next_scout_record - progress.records, 1) if progress.scout_wanted else _SCORED_AHEAD
+        )
+
+    def _remember(self, records: Records, logits: Floats, start: int, stop: int, weight: float) -> int:
+        """Offer records to the memory until it is full or a round is earned. Returns where it stopped."""
+        memory, progress = self._memory, self._progress
+        most = min(memory.store.room, progress.rows_until_round)
+        seed = round_seed(progress.seed) - 2**62 + progress.records
+        rows, weights = admit(logits[start:stop], float(weight), memory.typical, memory.bar, seed, most)
+        if len(rows):
+            rows += start
+            stop = int(rows[-1]) + 1 if len(rows) == most else stop
+            status, codes = (
+                np.full(len(rows), UNLABELLED, np.uint8),
+                records.codes[rows].take(self._columns, 1),
+            )
+            new = Rows(records.keys[rows], records.clock_ms[rows], status, weights, codes)
+            memory.add(new, self._forest, int(new.times_ms[-1]))
+            progress.rows_until_round -= len(rows)
+            if not progress.rows_until_round:
+                per_round = int(memory.store.size * _NEW_ROWS_PER_DRAFT / ROUNDS)
+                progress.rows_until_round = max(per_round, _LEAST_ROWS_PER_ROUND)
+                progress.rounds_due += 1
+        progress.records += stop - start
+        return stop
+
+    def _work(self, clock_ms: int, weight: float) -> None:
+        """Before a record is scored: one round and one scout at most."""
+        progress = self._progress
+        if progress.rounds_due >= 1:
+            self._round(clock_ms)
+        if progress.scout_wanted and progress.records >= progress.next_scout_record:
+            self._scout(clock_ms)
+            progress.next_scout_record = progress.records + int(_RECORDS_BETWEEN_SCOUTS / weight) + 1
+
+    def _round(self, clock_ms: int) -> None:
+        progress, evidence = self._progress, self._memory.evidence(self._setting.c, clock_ms)
+        draft = self._draft if self._draft.trees else base_rate_forest(evidence)
+        self._draft = extend(draft, evidence, GROWTH, self._next_seed())
+        progress.rounds += 1
+        progress.rounds_due -= 1
+        progress.cases = self._memory.cases
+        progress.scout_wanted |= self._is_patched  # its values follow the records that it has raised
+        if progress.rounds % ROUNDS == 0:
+            self._use(self._draft)
+            progress.settled_trees, self._draft = self._draft.trees, blank_forest(0)
+            progress.scout_wanted, progress.next_scout_record = True, progress.records
+
+    def _scout(self, clock_ms: int) -> None:
+        """Replace the patch."""
+        memory, progress = self._memory, self._progress
+        settled = self._forest.take(slice(progress.settled_trees))
+        evidence = memory.evidence(self._setting.c, clock_ms)
+        patch = scout(settled, evidence, memory.store.rows.times_ms, memory.typical, self._next_seed())
+        progress.scouts += 1
+        progress.scout_wanted = False
+        if patch.trees or self._is_patched:
+            self._use(join(settled, patch))
+
+    def _next_seed(self) -> int:
+        return round_seed(self._progress.seed + self._progress.rounds + self._progress.scouts)

@@ -1,108 +1,63 @@
-"""One round of boosting: screen the features, cut them into buckets, grow a few trees."""
+"""Boosting a forest from the base rate, a round of a few trees at a time."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ingest.jit import Floats, kernel
-from model.arithmetic import exp, log
-from model.boosted.forest import Forest, Scorer, blank_forest, constant_forest, join
-from model.boosted.growing import Growth, grow_trees, make_grid
-from model.boosted.pulls import Evidence, draw, measure_pulls
-from model.boosted.screening import feature_significance
+from ingest.jit import Floats, Ints
+from model.arithmetic import log
+from model.boosted.trees.forest import Forest, constant_forest, join
+from model.boosted.trees.growing import SEED_STRIDE, grow
+from model.boosted.trees.pulls import Evidence, draw, standing, total
+from model.boosted.trees.screening import feature_significance
+from model.boosted.trees.shaping import Growth
 from model.objective import CASE
 
-P = dict(
+ROUNDS = 12  # that make a whole forest
+GROWTH = Growth(
+    trees=16,
     rate=0.06,
-    prior=2.0,
-    split_prior=1.0,
-    least_gain=3.0,
+    leaf_prior=2.0,
+    split_prior=0.5,
+    least_gain=4.0,
     rows=2000,
     row_share=0.7,
-    feature_share=0.5,
-    leaves=16,
-    noise=0.0,
-    trees=16,
-    rounds=12,
-    narrow=64,
-    cand=64,
-    sig=4.0,
-    least=8,
-    screen_prior=0.5,
-    c=0.8,
-    memory=0.5,
-    regrow=0.08,
-    fit_rows=4000,
-    fit_rounds=12,
-    case_imp=4.0,
-    floor=0.1,
+    feature_share=0.7,
 )
 
+_MOST_CANDIDATES = 64  # a table this narrow is not screened
+_LEAST_CANDIDATES = 8
+_SIGNIFICANCE_MARGIN = 4.0  # over 2·ln(features), the χ² that the luckiest noise feature reaches
+_USES_FOR_HALF_THE_BAR = 8
+_HIGHEST_BASE_RATE = 0.9
 
-def growth() -> Growth:
-    return Growth(*(P[name] for name in Growth._fields))
+
+def round_seed(number: int) -> int:
+    """Where the random numbers of a round start, clear of any other round's."""
+    return (number % 2**30) << 32
 
 
-def prior_forest(evidence: Evidence) -> Forest:
-    """The base rate."""
-    cases, others = _totals(evidence)
-    labelled = (cases + 0.5) / (cases + others + 1)
-    rate = min(labelled / evidence.c, 0.9)
+def base_rate_forest(evidence: Evidence) -> Forest:
+    labelled = (total(evidence.weights[evidence.status == CASE]) + 0.5) / (total(evidence.weights) + 1)
+    rate = min(labelled / evidence.c, _HIGHEST_BASE_RATE)
     return constant_forest(log(rate / (1 - rate)))
 
 
 def extend(forest: Forest, evidence: Evidence, growth: Growth, seed: int) -> Forest:
-    width = evidence.codes.shape[1]
-    odds = _odds(Scorer(forest, np.arange(width))(evidence.codes))
-    pulls = np.empty(len(odds))
-    measure_pulls(evidence, odds, pulls)
-    seed <<= 32
-    features = np.arange(width)
-    if width > P["narrow"]:
-        sample = draw(evidence.status, pulls, 2 * growth.rows, 1.0, seed + (1 << 31))
-        significance = feature_significance(evidence.codes, sample, P["screen_prior"])
-        bar = 2 * log(float(width)) + P["sig"]
-        uses = np.bincount(forest.feature[forest.in_use], minlength=width)
-        merit = significance + bar * uses / (uses + 8)
-        order = np.argsort(-merit, kind="stable")
-        features = np.sort(order[: min(max(np.count_nonzero(merit > bar), P["least"]), P["cand"])])
-    grid = make_grid(evidence.codes, features, pulls, seed + (1 << 30))
-    trees = blank_forest(P["trees"])
-    grow_trees(trees, evidence, grid, odds, pulls, growth, seed)
-    return join(forest, trees)
+    """The forest with one more round of trees."""
+    odds, pulls = standing(forest, evidence)
+    features = _candidates(forest, evidence, pulls, 2 * growth.rows, seed)
+    return join(forest, grow(evidence, odds, pulls, np.ones(len(odds)), features, growth, seed + SEED_STRIDE))
 
 
-@kernel
-def _odds(logits: Floats) -> Floats:
-    odds = np.empty(len(logits))
-    for row in range(len(logits)):
-        odds[row] = exp(min(logits[row], 30.0))
-    return odds
-
-
-@kernel
-def _totals(evidence: Evidence) -> tuple[float, float]:
-    cases, others = 0.0, 0.0
-    for row in range(len(evidence.weights)):
-        if evidence.status[row] == CASE:
-            cases += evidence.weights[row]
-        else:
-            others += evidence.weights[row]
-    return cases, others
-
-
-P.update(
-    easy=0.3,
-    bulk=1.0,
-    root=1.0,
-    case_imp=0.7,
-    cap=16384,
-    bytes=3_100_000,
-    turnover=0.5,
-    base=0.0,
-    patch=0,
-    recent=0.3,
-    pgain=12.0,
-    prate=0.2,
-    ptrees=4,
-)
+def _candidates(forest: Forest, evidence: Evidence, pulls: Floats, rows: int, seed: int) -> Ints:
+    """The features that stand out from noise. One that the forest already uses needs less."""
+    if evidence.features <= _MOST_CANDIDATES:
+        return np.arange(evidence.features)
+    sample = draw(evidence.status, pulls, rows, 1.0, seed)
+    bar = 2 * log(float(evidence.features)) + _SIGNIFICANCE_MARGIN
+    uses = forest.uses(evidence.features)
+    merit = feature_significance(evidence.codes, sample, GROWTH.split_prior)
+    merit += bar * uses / (uses + _USES_FOR_HALF_THE_BAR)
+    count = min(max(int(np.count_nonzero(merit > bar)), _LEAST_CANDIDATES), _MOST_CANDIDATES)
+    return np.sort(np.argsort(-merit, kind="stable")[:count])

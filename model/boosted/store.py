@@ -9,14 +9,12 @@ import numpy as np
 from ingest.jit import Bytes, Floats, Ints, Keys, kernel
 from model.arithmetic import uniform
 
-_KEPT_BY_THINNING = 0.9
-
 
 class Rows(NamedTuple):
     keys: Keys
     times_ms: Ints
     status: Bytes
-    weights: Floats
+    weights: Floats  # the records of the stream that each stands for
     codes: Bytes
 
     def take(self, rows: slice | Ints) -> Rows:
@@ -49,22 +47,29 @@ class Store:
             column[self.size : stop] = values
         self.size = stop
 
-    def remove(self, key: int) -> None:
+    def remove(self, key: int, least_status: int) -> None:
         for row in np.flatnonzero(self._space.keys[: self.size] == np.uint64(key))[::-1]:
-            self.size -= 1
-            for column in self._space:
-                column[row] = column[self.size]
+            if self._space.status[row] >= least_status:
+                self.size -= 1
+                for column in self._space:
+                    column[row] = column[self.size]
 
     def thin(self, importance: Floats, size: int, seed: int) -> float:
-        """Keep `size` rows or one fewer, by weight times importance. Returns the bar they met."""
+        """Keep about `size` rows, and return the bar that they met.
+
+        A row's chance is its weight times its importance, over the bar. Its weight is divided
+        by that chance, so no weighted sum changes on average.
+        """
         rows = self.rows
         priorities = rows.weights * importance
         bar = _bar(np.sort(priorities), size)
         order = np.lexsort((priorities, rows.status))
         kept = np.sort(order[_systematic(priorities[order], bar, uniform(seed))])
         rows.weights[kept] *= np.maximum(1, bar / priorities[kept])
-        self.size = 0
-        self.add(rows.take(kept))
+        gaps = np.setdiff1d(np.arange(len(kept)), kept, assume_unique=True)
+        for column in rows:
+            column[gaps] = column[kept[len(kept) - len(gaps) :]]
+        self.size = len(kept)
         return bar
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ingest.jit import Bytes, Floats, kernel
-from model.boosted.forest import ORDERED_RANKS, RANK
-from model.boosted.pulls import Draw, dispersion
-from model.boosted.splitting import (
+from model.boosted.trees.forest import ORDERED_RANKS, RANK
+from model.boosted.trees.pulls import Draw, dispersion
+from model.boosted.trees.splitting import (
     BUCKETS,
     LANES,
     ORDERED_BUCKETS,

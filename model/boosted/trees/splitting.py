@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.codes import CODES, LAST_TOP_VALUE, LOGICAL_ERROR, TECHNICAL_ERROR
-from ingest.jit import Bytes, Floats, Ints, kernel
-from model.boosted.forest import ORDERED_RANKS, RANK
+from ingest.jit import Bytes, Ints, kernel
+from model.boosted.trees.forest import ORDERED_RANKS, RANK
 
 Counts = NDArray[np.int32]
 Gains = NDArray[np.float32]
@@ -74,31 +74,3 @@ def best_intervals(histogram: Counts, prior: float, gains: Gains, choices: Count
             better = (gain > gains[lane]) & ((down_in | up_in) != 0) & ((down_out | up_out) != 0)
             choices[lane] = np.int32(interval) if better else choices[lane]
             gains[lane] = gain if better else gains[lane]
-
-
-@kernel
-def place_edges(ranks: Bytes, pulls: Floats, jitter: float, edges: Ints) -> None:
-    """Cut one feature's ranks into buckets that hold about equal pull. Some may be empty."""
-    by_rank = np.zeros(CODES)
-    for row in range(len(ranks)):
-        by_rank[ranks[row]] += pulls[row]
-    total = 0.0
-    for rank in range(ORDERED_RANKS):
-        total += by_rank[rank]
-    edges[0], rank, below = 0, 0, 0.0
-    for bucket in range(1, ORDERED_BUCKETS):
-        wanted = total * (bucket - 1 + jitter) / (ORDERED_BUCKETS - 1)
-        while rank < ORDERED_RANKS and below + by_rank[rank] / 2 < wanted:
-            below += by_rank[rank]
-            rank += 1
-        edges[bucket] = rank
-    for bucket in range(len(UNORDERED_EDGES)):
-        edges[ORDERED_BUCKETS + bucket] = UNORDERED_EDGES[bucket]
-
-
-@kernel
-def bucket_table(edges: Ints, table: Bytes) -> None:
-    """Fill in each rank's bucket."""
-    for bucket in range(BUCKETS):
-        for rank in range(edges[bucket], edges[bucket + 1]):
-            table[rank] = bucket

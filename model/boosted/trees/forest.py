@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.codes import ABOVE_MAXIMUM, BELOW_MINIMUM, CODES, EMPTY, FIRST_BIN, LAST_BIN
-from ingest.jit import Bytes, Floats, Ints, kernel
+from ingest.codes import ABOVE_MAXIMUM, BELOW_MINIMUM, EMPTY, FIRST_BIN, LAST_BIN
+from ingest.jit import Bytes, Flags, Floats, Ints, kernel
 
 LEAVES = 16
 BLOCK = 128  # records that go through a tree together
@@ -22,7 +22,6 @@ BLOCK = 128  # records that go through a tree together
 _ORDERED = [BELOW_MINIMUM, *range(FIRST_BIN, LAST_BIN + 1), ABOVE_MAXIMUM]
 ORDERED_RANKS = len(_ORDERED)
 RANK = np.argsort([*_ORDERED, EMPTY, *range(LAST_BIN + 1, BELOW_MINIMUM)]).astype(np.uint8)
-assert len(RANK) == CODES
 
 
 class Forest(NamedTuple):
@@ -33,15 +32,34 @@ class Forest(NamedTuple):
     span: Bytes  # [tree, split]: how many ranks after that one move too
     before: Floats  # [tree, split]: the value that the leaf would have had undivided
     value: Floats  # [tree, leaf]
+    support: NDArray[np.float32]  # [tree, leaf]: the curvature of the loss in that value
 
     @property
     def trees(self) -> int:
         return len(self.splits)
 
     @property
-    def in_use(self) -> NDArray[np.bool_]:
+    def in_use(self) -> Flags:
         """[tree, split]"""
         return np.arange(LEAVES - 1) < self.splits[:, None]
+
+    def take(self, trees: slice | Flags) -> Forest:
+        return Forest._make(column[trees] for column in self)
+
+    def uses(self, features: int) -> Ints:
+        """How many splits ask about each feature."""
+        return np.bincount(self.feature[self.in_use], minlength=features)
+
+    def check(self, features: int) -> None:
+        """Raise ValueError unless the kernels, which check no index, can walk it."""
+        for column, blank in zip(self, blank_forest(self.trees), strict=True):
+            if (column.shape, column.dtype) != (blank.shape, blank.dtype):
+                raise ValueError("the arrays of its trees do not fit together")
+        asked = self.feature[self.in_use]
+        if ((asked < 0) | (asked >= features)).any() or (self.splits >= LEAVES).any():
+            raise ValueError("a tree has a split that cannot exist")
+        if not (np.isfinite(self.value).all() and (self.support > 0).all() and (self.splits >= 0).all()):
+            raise ValueError("a tree has a value that cannot exist")
 
 
 def blank_forest(trees: int) -> Forest:
@@ -54,6 +72,7 @@ def blank_forest(trees: int) -> Forest:
         span=np.zeros(shape, np.uint8),
         before=np.zeros(shape),
         value=np.zeros((trees, LEAVES)),
+        support=np.full((trees, LEAVES), np.inf, np.float32),
     )
 
 
@@ -67,12 +86,11 @@ def join(first: Forest, second: Forest) -> Forest:
     return Forest._make(np.concatenate(pair) for pair in zip(first, second, strict=True))
 
 
-def scale(forest: Forest, factor: float) -> Forest:
-    return forest._replace(before=forest.before * factor, value=forest.value * factor)
-
-
 class Scorer:
-    """A forest, made ready for rows in which feature j is column `columns[j]`."""
+    """A forest, made ready for rows in which feature j is column `columns[j]`.
+
+    It shares the forest's leaf values, so it follows changes to them.
+    """
 
     def __init__(self, forest: Forest, columns: Ints) -> None:
         used = np.unique(forest.feature[forest.in_use])
@@ -84,15 +102,14 @@ class Scorer:
 
 
 @kernel
-def divide(leaves: Bytes, ranks: Bytes, source: int, low: int, span: int, target: int) -> None:
-    for row in range(len(leaves)):
-        moves = (leaves[row] == np.uint8(source)) & (np.uint8(ranks[row] - low) <= np.uint8(span))
-        leaves[row] = np.uint8(target) if moves else leaves[row]
+def moves(leaf: np.uint8, rank: np.uint8, source: np.uint8, low: np.uint8, span: np.uint8) -> np.bool_:
+    """Whether a split takes a record. A rank below `low` wraps round to one past any span."""
+    return (leaf == source) & (np.uint8(np.int64(rank) - low) <= span)
 
 
 @kernel
 def _logits(forest: Forest, columns: Ints, codes: Bytes) -> Floats:
-    splits, source, feature, low, span, _, value = forest
+    splits, source, feature, low, span, _, value, _ = forest
     logits = np.zeros(len(codes))
     ranks = np.zeros((len(columns), BLOCK), np.uint8)
     leaves = np.zeros(BLOCK, np.uint8)
@@ -108,8 +125,8 @@ def _logits(forest: Forest, columns: Ints, codes: Bytes) -> Floats:
                 slot, divided = np.uint64(feature[tree, split]), source[tree, split]
                 start, extent, target = low[tree, split], span[tree, split], np.uint8(split + 1)
                 for row in range(BLOCK):
-                    moves = (leaves[row] == divided) & (np.uint8(ranks[slot, row] - start) <= extent)
-                    leaves[row] = target if moves else leaves[row]
+                    leaf = leaves[row]
+                    leaves[row] = target if moves(leaf, ranks[slot, row], divided, start, extent) else leaf
             for row in range(len(block)):
                 block[row] += value[tree, leaves[row]]
     return logits
@@ -135,7 +152,8 @@ def trace(forest: Forest, record: Bytes, contributions: Floats, leaves: Ints) ->
                 contributions[asked] += value - reached
             if not at_leaf:
                 asked, reached = forest.feature[tree, split], value
-                if np.uint8(RANK[record[asked]] - forest.low[tree, split]) <= forest.span[tree, split]:
+                low, span = forest.low[tree, split], forest.span[tree, split]
+                if moves(np.uint8(leaf), RANK[record[asked]], np.uint8(leaf), low, span):
                     leaf = split + 1
         leaves[tree] = leaf
     return base

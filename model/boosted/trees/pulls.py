@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ingest.jit import Bytes, Floats, Ints, kernel
-from model.arithmetic import uniform
-from model.boosted.splitting import DOWN, UP, Counts
+from model.arithmetic import exp, uniform
+from model.boosted.trees.forest import Forest, Scorer
+from model.boosted.trees.splitting import DOWN, UP, Counts
 from model.objective import CASE, logit_gradient
 
 _FULL_SCALE = 2.0**28  # the pull of all records, in a histogram's units; far from overflow
+_LEAST_PULL = 1e-12
+_CERTAIN_LOGIT = 30.0
 
 
 class Evidence(NamedTuple):
@@ -22,12 +25,41 @@ class Evidence(NamedTuple):
     weights: Floats
     c: float
 
+    @property
+    def features(self) -> int:
+        return int(self.codes.shape[1])
+
 
 class Draw(NamedTuple):
     rows: Ints
     sides: Bytes
     pulls: Counts  # each stands for the records that were passed over too
     unit: float  # a pull of 1, in those integers
+
+
+@kernel
+def total(values: Floats) -> float:
+    """The sum, in an order that is the same on every CPU."""
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+def standing(forest: Forest, evidence: Evidence) -> tuple[Floats, Floats]:
+    """Each record's odds of being a case under the forest, and its pull."""
+    odds = _odds(Scorer(forest, np.arange(evidence.features))(evidence.codes))
+    pulls = np.empty(len(odds))
+    measure_pulls(evidence, odds, pulls)
+    return odds, pulls
+
+
+@kernel
+def _odds(logits: Floats) -> Floats:
+    odds = np.empty(len(logits))
+    for row in range(len(logits)):
+        odds[row] = exp(min(logits[row], _CERTAIN_LOGIT))
+    return odds
 
 
 @kernel
@@ -40,7 +72,7 @@ def measure_pulls(evidence: Evidence, odds: Floats, pulls: Floats) -> None:
 @kernel
 def draw(status: Bytes, pulls: Floats, size: int, keep: float, seed: int) -> Draw:
     """About `size` rows at most, half from each side, and none with a chance above `keep`."""
-    down, up = 1e-100, 1e-100
+    down, up = _LEAST_PULL, _LEAST_PULL
     for row in range(len(pulls)):
         up += pulls[row] if status[row] == CASE else 0.0
         down += 0.0 if status[row] == CASE else pulls[row]

@@ -1,0 +1,1 @@
+"""Small trees: how they score, and how they are grown on weighted records."""
