@@ -46,10 +46,10 @@ def write_history(folder: Path, records: Batch, amounts: list[int], with_recipe:
         recipe_beside(folder / "history.ccr").write_text(recipe.to_json())
 
 
-def search(folder: Path, records: Batch, is_labelled: Flags) -> tuple[float, float]:
+def search(folder: Path, records: Batch, is_labelled: Flags, flags: str) -> tuple[float, float]:
     (folder / "labels.csv").write_bytes(b"\n".join([b"id", *records.ids[is_labelled]]))
     return measure(
-        [[*CCRWATCH, "features", "history.ccr", "--labels", "labels.csv", "-o", "found.json"]], folder
+        [[*CCRWATCH, *f"features history.ccr --labels labels.csv -o found.json {flags}".split()]], folder
     )
 
 
@@ -59,6 +59,9 @@ def main() -> None:
     parser.add_argument("--features", type=int, default=1523)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-recipe", action="store_true")
+    parser.add_argument(
+        "--flags", default="", help="for `ccrwatch features`, such as more seconds on a busy machine"
+    )
     args = parser.parse_args()
 
     rng = np.random.default_rng(args.seed)
@@ -80,7 +83,7 @@ def main() -> None:
         folder = Path(scratch)
         write_history(folder, records, slots["ratio"], not args.no_recipe)
         for labels, labelled in (("planted", is_labelled), ("shuffled", rng.permutation(is_labelled))):
-            seconds, megabytes = search(folder, records, labelled)
+            seconds, megabytes = search(folder, records, labelled, args.flags)
             features = from_json((folder / "found.json").read_text(encoding="utf-8")).features
             values = Program(features).evaluate(codes)
             head = f"| {labels} | {seconds:.0f} | {megabytes:.0f} | {len(features)} |"

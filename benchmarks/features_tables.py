@@ -27,7 +27,9 @@ from ingest.recipe.rules import read_recipe
 from model.fitted import Model
 
 
-def ccrwatch(train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> tuple[Floats, float, int]:
+def ccrwatch(
+    train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame, flags: str
+) -> tuple[Floats, float, int]:
     """The test scores, the CPU seconds and the number of features."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -41,7 +43,7 @@ def ccrwatch(train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> tupl
             "encode train.parquet --recipe recipe.json -o train.ccr --labels-out labels.csv",
         )
         seconds = run(
-            "features train.ccr --labels labels.csv -o features.json",
+            f"features train.ccr --labels labels.csv -o features.json {flags}",
             "fit train.ccr --labels labels.csv --features features.json -o model",
         )
         recipe = read_recipe(folder / "recipe.json")
@@ -65,12 +67,12 @@ def lightgbm(train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> Floa
     return trees.fit(train.astype(texts), labels).predict_proba(test.astype(texts))[:, 1]
 
 
-def one_split(table: pd.DataFrame, label: str, seed: int) -> list[float]:
+def one_split(table: pd.DataFrame, label: str, seed: int, flags: str) -> list[float]:
     """Features; then AUC and CPU seconds for each of the three."""
     train, test, known, hidden = train_test_split(
         table.drop(columns=label), table[label], test_size=0.3, stratify=table[label], random_state=seed
     )
-    scores, seconds, features = ccrwatch(train, known, test)
+    scores, seconds, features = ccrwatch(train, known, test, flags)
     figures = [features, roc_auc_score(hidden, scores), seconds]
     for peer in (optbinning, lightgbm):
         started = time.process_time()
@@ -82,6 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", metavar="TABLE[:LABEL]")
     parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument(
+        "--flags", default="", help="for `ccrwatch features`, such as more seconds on a busy machine"
+    )
     args = parser.parse_args()
     threadpool_limits(1)
 
@@ -93,7 +98,7 @@ def main() -> None:
     for argument in args.tables:
         name, _, label = argument.partition(":")
         table = pd.read_parquet(name) if name.endswith(".parquet") else pd.read_csv(name)
-        splits = np.array([one_split(table, label or "label", seed) for seed in args.seeds])
+        splits = np.array([one_split(table, label or "label", seed, args.flags) for seed in args.seeds])
         means.append(splits.mean(axis=0))
         print(_row(Path(name).stem, means[-1]), f"{(splits[:, 1] - splits[:, 3]).min():+.3f} |", flush=True)
     print(_row("mean", np.mean(means, axis=0)), "|")

@@ -95,25 +95,17 @@ class Search:
             self.end_trial()
 
     def end_trial(self) -> None:
+        """Set the surcharge, and move on to all the records. After the trial this does nothing."""
         if not self._trial:
             return
-        errors, choice = [], self.choice
-        for self.surcharge in _SURCHARGES:
-            problem = self.problem()
-            choice = improve(problem, problem.choose(choice.subset, choice))
-            control = carry_over(problem, self.pool, self._trial[1])
-            errors.append(mean_error(control, choice) * len(control.status))
-        as_good = [
-            level for level, error in zip(_SURCHARGES, errors, strict=True) if error <= min(errors) + 1
-        ]
-        self.surcharge, self.bench, self._trial = as_good[len(as_good) // 2], self._trial[0], None
-        chosen = [feature.tree for feature in self.features]
-        self.pool = add_candidates([], (candidate.feature.tree for candidate in self.pool), self.bench)
+        (whole, control), self._trial = self._trial, None
+        self.surcharge, self.bench = self._surcharge_for(control), whole
+        chosen = {feature.tree for feature in self.features}
+        self.pool = add_candidates([], (candidate.feature.tree for candidate in self.pool), whole)
+        columns = {candidate.feature.tree: column for column, candidate in enumerate(self.pool)}
         problem = self.problem()
-        start = {
-            each.feature.tree: column for column, each in enumerate(self.pool) if each.feature.tree in chosen
-        }
-        self._keep(problem, improve(problem, problem.choose(start.values())))
+        start = problem.choose(column for tree, column in columns.items() if tree in chosen)
+        self._keep(problem, improve(problem, start))
         self._idle_steps = min(self._idle_steps, _PATIENCE // 2)
 
     def reselect(self, selector: Selector) -> None:
@@ -121,6 +113,17 @@ class Search:
         if self.pool:
             problem = self.problem()
             self._keep(problem, problem.choose(selector(problem, self._random)))
+
+    def _surcharge_for(self, control: Sample) -> float:
+        """The middle one of those whose choices do about as well as the best on the control records."""
+        losses, choice = {}, self.choice
+        held_out = carry_over(self.problem(), self.pool, control)
+        for surcharge in _SURCHARGES:
+            problem = pose(self.pool, self.bench, self.plan.c, self.plan.most, surcharge)
+            choice = improve(problem, problem.choose(choice.subset, choice))
+            losses[surcharge] = mean_error(held_out, choice) * len(control)
+        as_good = [surcharge for surcharge, loss in losses.items() if loss <= min(losses.values()) + 1]
+        return as_good[len(as_good) // 2]
 
     def _unsettle(self) -> Choice:
         """The choice without some features that share inputs.

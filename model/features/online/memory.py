@@ -49,15 +49,13 @@ class Memory:
         return np.maximum(rows.masses, self.bar / rows.importances)
 
     def offer(self, rows: Rows) -> None:
-        """The outcome is the same whether rows come together or one by one."""
-        while len((rows := rows.take(rows.priorities > self.bar)).keys):
-            room = self._capacity - self._size
+        """The outcome is the same whether rows come together or one by one. Each must be above the bar."""
+        while len(rows.keys) >= (room := self._capacity - self._size):
             self._append(rows.take(slice(room)))
-            if self._size < self._capacity:
-                return
-            rows = rows.take(slice(room, None))
-            self.bar = float(np.sort(self._slots.priorities)[self._capacity // 8])
+            self.bar = float(np.partition(self._slots.priorities, self._capacity // 8)[self._capacity // 8])
             self.keep(self._slots.priorities > self.bar)
+            rows = rows.take(room + np.flatnonzero(rows.priorities[room:] > self.bar))
+        self._append(rows)
 
     def keep(self, wanted: Flags) -> None:
         kept, self._size = self.rows.take(wanted), 0
@@ -81,6 +79,6 @@ class Memory:
 
     def _append(self, rows: Rows) -> None:
         start, self._size = self._size, self._size + len(rows.keys)
-        room: tuple[Any, ...] = self._slots.take(slice(start, self._size))
-        for slots, column in zip(room, rows, strict=True):
-            slots[:] = column
+        columns: tuple[Any, ...] = self._slots
+        for slots, column in zip(columns, rows, strict=True):
+            slots[start : self._size] = column

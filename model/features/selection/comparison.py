@@ -56,19 +56,27 @@ def compare(learning: Problem, control: Problem, seed: int) -> Iterator[Quality]
         )
 
 
-def fold_errors(problem: Problem, folds: int, random: Generator) -> FoldErrors:
-    """Each fold orders the candidates afresh, by orthogonal search, without its control records."""
-    shuffled = random.permutation(len(problem.status))
-    fold_of = np.empty(len(shuffled), np.int64)
-    by_class = shuffled[np.argsort(problem.status[shuffled] == CASE, kind="stable")]
-    fold_of[by_class] = np.arange(len(shuffled)) % folds
+def fold_errors(learning: Problem, control: Problem, folds: int, random: Generator) -> FoldErrors:
+    """Each fold of the control records tests features that orthogonal search chose on all the other records.
+
+    Learning records are never tested on: the candidates were made to fit them.
+    """
+    everyone = replace(
+        learning,
+        columns=np.hstack([learning.columns, control.columns]),
+        status=np.concatenate([learning.status, control.status]),
+    )
+    shuffled = random.permutation(len(control.status))
+    by_class = shuffled[np.argsort(control.status[shuffled] == CASE, kind="stable")]
+    fold_of = np.full(len(everyone.status), -1)
+    fold_of[len(learning.status) + by_class] = np.arange(len(by_class)) % folds
     errors = []
     for fold in range(folds):
-        learning, control = _on(problem, fold_of != fold), _on(problem, fold_of == fold)
-        choices = [learning.choose(())]
-        for column in orthogonal_order(linearise(learning)[0], problem.most):
-            choices.append(learning.choose((*choices[-1].subset, column), choices[-1]))
-        errors.append([mean_error(control, choice) for choice in choices])
+        rest, tested = _on(everyone, fold_of != fold), _on(everyone, fold_of == fold)
+        choices = [rest.choose(())]
+        for column in orthogonal_order(linearise(rest)[0], rest.most):
+            choices.append(rest.choose((*choices[-1].subset, column), choices[-1]))
+        errors.append([mean_error(tested, choice) for choice in choices])
     return FoldErrors(np.mean(errors, axis=0), np.var(errors, axis=0))
 
 

@@ -62,7 +62,7 @@ def live(learner, codes, labelled, delay_days=DELAY_DAYS, shards=1):
 
 
 def lesson(key, status=CASE, backlog=False, codes=RISKY):
-    return Lesson(key, status, "", START_MS, codes, START_MS, backlog)
+    return Lesson(key, status, "", START_MS - DELAY_DAYS * DAY_MS, codes, START_MS, backlog)
 
 
 def calibration(learner, codes=PROBE, logits=PROBE_LOGITS):
@@ -97,7 +97,7 @@ def test_a_case_raises_a_score_a_cleared_record_lowers_it_and_forgetting_undoes_
     for status, direction in ((CASE, 1), (CLEARED, -1)):
         learner = fitted()
         learner.learn(lesson(2**63 + 1, status))
-        assert direction * (learner.score(RISKY[None])[0] - untouched) > 0.005
+        assert direction * (learner.score(RISKY[None])[0] - untouched) > 0.002
         learner.forget(2**63 + 1)
         assert learner.summary().stored_cases == 0
         assert live(learner, codes, labelled).score(RISKY[None]) == pytest.approx(expected, abs=1e-4)

@@ -140,14 +140,14 @@ def test_the_comparison_gives_the_criteria_that_statsmodels_does():
     reference = Logit(learning.status, learning.design(TRUE).T).fit(disp=0)
     assert (row.k, row.aic, row.bic) == pytest.approx((3, reference.aic, reference.bic), abs=1)
     assert row.control_error == pytest.approx(
-        obvious_loss(reference.params @ control.design(TRUE), control.status, 1) / 3000, abs=1e-3
+        obvious_loss(learning.choose(TRUE).fit.weights @ control.design(TRUE), control.status, 1) / 3000
     )
     assert row.lg_kappa == pytest.approx(np.log10(np.linalg.cond(np.corrcoef(learning.values(TRUE)))))
     assert abs(row.cp - 4) < 20
 
 
 def test_the_error_over_folds_is_least_near_the_true_count():
-    errors = fold_errors(sparse(9), 5, np.random.default_rng(0))
+    errors = fold_errors(sparse(9), sparse(10), 5, np.random.default_rng(0))
     assert errors.means.argmin() in (3, 4)
     assert len(errors.means) == 11
     assert (errors.variances[1:] > 0).all()

@@ -202,12 +202,13 @@ def _write_scorecard(card: Scorecard, title: str, path: Path) -> None:
 def _print_comparison(bench: Workbench, plan: Plan, budget: _Budget, folds: int) -> None:
     """It searches again, so that not even the candidates have seen the control records."""
     learning, control = bench.sample.split(_LEARNING_SHARE)
-    if learning.is_case.sum() < folds or not control.is_case.any():
-        raise InputError(f"--compare needs {folds} cases in the first 70% of the records and one in the rest")
+    if not learning.is_case.any() or control.is_case.sum() < folds:
+        raise InputError(f"--compare needs a case in the first 70% of the records and {folds} in the rest")
     search = _search(bench.on(learning), plan, budget)
     if not search.pool:
         raise InputError("--compare found no candidate that varies in the first 70% of the records")
     problem = search.problem()
+    held_out = carry_over(problem, search.pool, control)
     click.echo(
         f"\nSelectors on {len(search.pool)} candidates: learning on the first {len(learning):,} records, "
         f"control on the last {len(control):,}"
@@ -224,11 +225,11 @@ def _print_comparison(bench: Workbench, plan: Plan, budget: _Budget, folds: int)
     }
     rows = [
         dict(zip(formats, map(format, quality, formats.values()), strict=True))
-        for quality in compare(problem, carry_over(problem, search.pool, control), plan.seed)
+        for quality in compare(problem, held_out, plan.seed)
     ]
     print_rows(rows, list(formats), "table")
-    click.echo(f"\nError by feature count, over {folds} folds of the learning records")
-    errors = fold_errors(problem, folds, np.random.default_rng(plan.seed))
+    click.echo(f"\nError by feature count, over {folds} folds of the control records")
+    errors = fold_errors(problem, held_out, folds, np.random.default_rng(plan.seed))
     rows = [
         {"k": str(count), "mean": f"{mean:.5f}", "variance": f"{variance:.2e}"}
         for count, (mean, variance) in enumerate(zip(errors.means, errors.variances, strict=True))
