@@ -52,6 +52,10 @@ class InputWatch:
                     self._seen += len(rows)
                     self._rests_until = time.monotonic() + len(rows) / _SAMPLED_A_SECOND
 
+    def clear(self) -> None:
+        with self._lock:
+            self._model, self._seen = None, 0
+
     def collect(self) -> Iterator[Metric]:
         with self._lock:
             model, sample = self._model, self._ring[: self._seen].copy()

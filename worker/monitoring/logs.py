@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 
 from ingest.times import format_time
 
@@ -21,8 +22,14 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(line, default=str)
 
 
+def _log_dead_thread(death: threading.ExceptHookArgs) -> None:
+    logging.getLogger("ccrwatch").error("a thread failed", exc_info=death.exc_value)
+
+
 def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.INFO)
+    logging.getLogger("ccrwatch.librdkafka").setLevel(logging.DEBUG)  # it says more only with `-X debug=`
     logging.captureWarnings(True)
+    threading.excepthook = _log_dead_thread

@@ -13,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from ingest.jit import Floats
 from ingest.verdict import Finding
 from worker.kafka.group.partitions import Partitions
+from worker.kafka.group.stop import Cause
 from worker.kafka.group.task import Task
 from worker.kafka.group.watcher import View
 from worker.kafka.messages.records import REASONS
@@ -22,6 +23,8 @@ from worker.monitoring.shards import ShardGauges
 _STALE_VIEW_S = 15.0
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _SCORES = (1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+# Any other stop follows its partition from worker to worker, so it says nothing about this one.
+_OWN_FAULTS = (Cause.NEWER_FORMAT, Cause.UNREACHABLE)
 _log = logging.getLogger("ccrwatch")
 
 
@@ -30,7 +33,8 @@ class Monitor:
         self.registry = registry = CollectorRegistry()
         self._stuck_s = stuck_seconds
         self._beat_at = time.monotonic()
-        self._not_ready: str | None = "starting"
+        self._outside: str | None = "starting"
+        self._states: dict[int, tuple[str, str]] = {}
         self._seen_cluster_at = time.monotonic()
 
         def counter(name: str, text: str, *labels: str) -> Counter:
@@ -104,21 +108,27 @@ class Monitor:
             each: ("stopped", stopped.error.cause.value) for each, stopped in partitions.stopped.items()
         }
         self._shards.own(states, view)
-        waiting = [
-            f"partition {each} is {' for '.join(filter(None, state))}"
-            for each, state in states.items()
-            if state[0] != "running"
-        ]
-        self._not_ready = "; ".join(waiting) or None if is_member else "not in the group"
+        if not states:
+            self._inputs.clear()
+        self._states, self._outside = states, None if is_member else "not in the group"
         self._beat_at, self._seen_cluster_at = time.monotonic(), view.seen_at
 
     def why_not_alive(self) -> str | None:
         quiet_s = time.monotonic() - self._beat_at
         return f"the loop has been stuck for {quiet_s:.0f} s" if quiet_s > self._stuck_s else None
 
-    def why_not_ready(self) -> str | None:
-        is_cut_off = time.monotonic() - self._seen_cluster_at > _STALE_VIEW_S
-        return self.why_not_alive() or self._not_ready or ("Kafka does not answer" if is_cut_off else None)
+    def why_not_ready(self, exclude_stopped: bool = False) -> str | None:
+        """A rollout excludes stopped partitions: no new worker would ever be ready while it has one."""
+        if trouble := self.why_not_alive() or self._outside:
+            return trouble
+        if time.monotonic() - self._seen_cluster_at > _STALE_VIEW_S:
+            return "Kafka does not answer"
+        waiting = [
+            f"partition {partition} is {state}" + (cause and f" for {cause}")
+            for partition, (state, cause) in sorted(self._states.items())
+            if state == "restoring" or (cause and (cause in _OWN_FAULTS or not exclude_stopped))
+        ]
+        return "; ".join(waiting) or None
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("ccrwatch_ready", "1 if the worker is ready.", self.why_not_ready() is None)

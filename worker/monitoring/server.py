@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Thread
+from urllib.parse import parse_qsl
 from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -17,9 +19,15 @@ from worker.monitoring.monitor import Monitor
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 9464
 
+_log = logging.getLogger("ccrwatch")
+
 
 class _QuietHandler(WSGIRequestHandler):
     timeout = 30  # a client that says nothing does not keep its thread
+
+    def handle(self) -> None:
+        with suppress(OSError):  # a client that hangs up or stalls would get a traceback printed
+            super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
         """Standard error is for JSON logs."""
@@ -34,16 +42,19 @@ def serving(monitor: Monitor, address: str) -> Iterator[str]:
     """Yields the URL of the metrics. With no address: the usual port on loopback, or else a free one."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     metrics = make_wsgi_app(monitor.registry)
-    probes = {"/healthz": monitor.why_not_alive, "/readyz": monitor.why_not_ready}
 
     def answer(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         path = request["PATH_INFO"]
         if path in ("/", "/metrics"):
-            return list(metrics(request, start_response))
-        trouble = probes[path]() if path in probes else "try /metrics, /healthz or /readyz"
-        status = "404 Not Found" if path not in probes else "503 Service Unavailable" if trouble else "200 OK"
+            try:
+                return list(metrics(request, start_response))
+            except Exception:
+                _log.exception("could not collect the metrics")
+                status, text = "500 Internal Server Error", "see the log"
+        else:
+            status, text = _probe(monitor, path, request["QUERY_STRING"])
         start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{trouble or 'ok'}\n".encode()]
+        return [f"{text}\n".encode()]
 
     with _listen(address) as server:
         server.set_app(answer)
@@ -53,6 +64,16 @@ def serving(monitor: Monitor, address: str) -> Iterator[str]:
             yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
         finally:
             server.shutdown()
+
+
+def _probe(monitor: Monitor, path: str, query: str) -> tuple[str, str]:
+    if path == "/healthz":
+        trouble = monitor.why_not_alive()
+    elif path == "/readyz":
+        trouble = monitor.why_not_ready(exclude_stopped=("exclude", "stopped") in parse_qsl(query))
+    else:
+        return "404 Not Found", "try /metrics, /healthz or /readyz"
+    return ("503 Service Unavailable", trouble) if trouble else ("200 OK", "ok")
 
 
 def _listen(address: str) -> ThreadingWSGIServer:

@@ -16,7 +16,7 @@ from worker.kafka.group.watcher import View
 _SUMMARY_EVERY_S = 5.0
 _HELP = {
     "lag_records": "Input offsets that are not yet committed.",
-    "lag_seconds": "While records wait, the time since the last scored one was published.",
+    "lag_seconds": "How long the oldest uncommitted record has waited, at most.",
     "snapshot_age_seconds": "Time since the latest snapshot, or 0 if nothing has happened since.",
     "snapshot_size_bytes": "Size of the latest snapshot.",
     "label_probability": "c: the chance that a case is labelled.",
@@ -36,7 +36,7 @@ class _Committed:
     summary: Summary
     summarised_at: float
     next_offset: int
-    published_s: float
+    waiting_since_s: float  # no uncommitted record is older
     snapshot_s: float | None
     values: dict[str, float]
 
@@ -47,12 +47,14 @@ class ShardGauges:
     def __init__(self) -> None:
         self._committed: dict[int, _Committed] = {}
         self._states: dict[int, tuple[str, str]] = {}
+        self._caught_up_s: dict[int, float] = {}
         self._view: View | None = None
 
     def record(self, task: Task) -> None:
         shard, position, now = task.shard, task.position, time.time()
-        before = self._committed.get(task.partition)
-        if before and before.model is shard.model and now - before.summarised_at < _SUMMARY_EVERY_S:
+        before, tally = self._committed.get(task.partition), task.outbox.tally
+        is_recent = before and before.model is shard.model and now - before.summarised_at < _SUMMARY_EVERY_S
+        if before and is_recent and not tally.verdicts:
             summary, summarised_at = before.summary, before.summarised_at
         else:
             summary, summarised_at = shard.learner.summary(), now
@@ -70,11 +72,12 @@ class ShardGauges:
         }
         if shard.model.policy.threshold is None:
             values["alert_budget"] = shard.budget.alerts_per_day
-        published_ms = task.outbox.tally.last_published_ms
-        published_s = published_ms / 1000 if published_ms else before.published_s if before else now
+        waiting_since_s = before.waiting_since_s if before else now
+        if tally.last_published_ms > 0:  # a message need not have a timestamp
+            waiting_since_s = tally.last_published_ms / 1000
         snapshot_s = snapshot.taken_ms / 1000 if task.unsaved_records else None
         self._committed[task.partition] = _Committed(
-            shard.model, summary, summarised_at, position.next_offset, published_s, snapshot_s, values
+            shard.model, summary, summarised_at, position.next_offset, waiting_since_s, snapshot_s, values
         )
 
     def own(self, states: dict[int, tuple[str, str]], view: View) -> None:
@@ -82,8 +85,17 @@ class ShardGauges:
         self._states, self._view = states, view
         for partition in self._committed.keys() - states.keys():
             del self._committed[partition]
+            self._caught_up_s.pop(partition, None)
+        for partition, committed in self._committed.items():
+            if committed.next_offset >= view.end("transactions", partition):
+                self._caught_up_s[partition] = time.time()
 
     def collect(self) -> Iterator[Metric]:
+        if self._view is None:
+            return
+        yield GaugeMetricFamily(
+            "ccrwatch_input_partitions", "Partitions of the input topic.", self._view.partitions
+        )
         states = GaugeMetricFamily(
             "ccrwatch_partition_state", "1 for each owned partition.", labels=["partition", "state", "cause"]
         )
@@ -99,11 +111,12 @@ class ShardGauges:
         now = time.time()
         for partition, committed in self._committed.copy().items():
             models.add_metric([str(partition), committed.model.id, committed.model.training.method], 1)
-            end = self._view.end("transactions", partition) if self._view else 0
-            lag = max(end - committed.next_offset, 0)
+            lag = max(self._view.end("transactions", partition) - committed.next_offset, 0)
+            # After a quiet spell, the last scored record is far older than the one that waits.
+            since_s = max(committed.waiting_since_s, self._caught_up_s.get(partition, 0))
             ageing = {
                 "lag_records": lag,
-                "lag_seconds": max(now - committed.published_s, 0) if lag else 0,
+                "lag_seconds": max(now - since_s, 0) if lag else 0,
                 "snapshot_age_seconds": now - committed.snapshot_s if committed.snapshot_s else 0,
             }
             for name, value in (committed.values | ageing).items():

@@ -19,7 +19,7 @@ class Tally:
     verdicts: Counter[str] = field(default_factory=Counter)
     case_scores: list[float] = field(default_factory=list)
     sample: list[Bytes] = field(default_factory=list)
-    last_published_ms: int | None = None
+    last_published_ms: int = 0
 
     def add(self, parsed: Parsed, scored: Scored) -> None:
         for refused in parsed.refused:

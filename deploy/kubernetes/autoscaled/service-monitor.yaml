@@ -1,0 +1,11 @@
+# The job takes the Service's name, which the alert rules expect to start with ccrwatch.
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: ccrwatch
+  labels: {app.kubernetes.io/name: ccrwatch}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: ccrwatch}
+  endpoints:
+    - {port: metrics, interval: 15s}
