@@ -11,6 +11,7 @@ from model.history import Examples, History
 from model.objective import CASE
 
 _MOST_BYTES = 320 * 2**20  # of the records without a case label; cases get a quarter of it
+_MOST_CASES = 50_000
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ class Sample:
 
 
 def draw_sample(history: History, most_others: int, rng: np.random.Generator) -> Sample:
-    """One pass. Keeps every case and a random choice of the other records, within a bound on memory."""
+    """One pass. Keeps a random choice of the cases and of the other records: all, if they fit."""
     rows_that_fit = _MOST_BYTES // history.statistics.features
     totals = {True: history.cases, False: history.records - history.cases}
-    limits = {True: rows_that_fit // 4, False: min(most_others, rows_that_fit)}
+    limits = {True: min(_MOST_CASES, rows_that_fit // 4), False: min(most_others, rows_that_fit)}
     chosen = {
         kind: rng.choice(total, min(total, limits[kind]), replace=False) for kind, total in totals.items()
     }
