@@ -6,14 +6,17 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from types import NoneType, UnionType
+from typing import cast, get_args, get_type_hints
 
 import numpy as np
+from numba.core.errors import NumbaError
 
 from ingest.ccr.layout import Layout
 from ingest.codes import CODES, slot_name
 from ingest.errors import InputError
-from ingest.jit import Floats
+from ingest.jit import Floats, Ints
 from ingest.recipe.rules import Recipe
 from model.envelope import seal, unseal
 from model.learner import Learner, State, restore_learner
@@ -21,6 +24,11 @@ from model.shard.budget import BINS, Policy
 from model.shard.ledger import Ledger
 from model.shard.traffic import Rhythm
 from model.statistics import Statistics
+
+_LARGEST = 2**62
+_NONSENSE = (
+    ArithmeticError, AttributeError, LookupError, MemoryError, NumbaError, OSError, TypeError, ValueError,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -108,14 +116,48 @@ class Model:
         return model
 
     def _check(self) -> None:
-        if self.statistics.counts.shape[1:] != (CODES,) or self.logit_shares.shape != (BINS,):
+        for part in (self, self.statistics, self.training, self.policy):
+            check_fields(part)
+        counts, copy_of, shares = self.statistics.counts, self.statistics.copy_of, self.logit_shares
+        if (counts.shape[1:], copy_of.shape, shares.shape) != ((CODES,), (self.features,), (BINS,)):
             raise ValueError("its statistics have the wrong shape")
+        if not 0 < self.features <= self.layout.slots or not 0 <= copy_of.min() <= copy_of.max() < len(
+            counts
+        ):
+            raise ValueError("its features do not fit its layout")
+        if not all(isinstance(count, int | float) for count in self.rhythm.by_hour):
+            raise ValueError("its daily rhythm is not 24 counts")
         self.new_ledger()
-        learner = self.new_learner()
-        if len(learner.summary().importance) != len(self.feature_names) + len(learner.formulas):
-            raise ValueError("its learner has other features than its statistics")
-        if not gives_finite_scores(learner, self.features):
-            raise ValueError("its scores are not finite")
+        check_learner(self.new_learner(), self)
+
+
+def check_learner(learner: Learner, model: Model) -> None:
+    if len(learner.summary().importance) != len(model.feature_names) + len(learner.formulas):
+        raise ValueError("its learner has other features than its statistics")
+    if not gives_finite_scores(learner, model.features):
+        raise ValueError("its scores are not finite")
+
+
+def check_fields(record: object) -> None:
+    """Raise ValueError unless each number, text or array in a record is as annotated, and finite."""
+    for name, hint in _hints(type(record)).items():
+        value = getattr(record, name)
+        kinds = get_args(hint) if isinstance(hint, UnionType) else (hint,)
+        if not any(_is_a(value, kind) for kind in kinds):
+            raise ValueError(f"its {name} is of the wrong type, or out of range")
+
+
+_hints = cache(get_type_hints)
+
+
+def _is_a(value: object, kind: object) -> bool:
+    if kind in (Floats, Ints):
+        dtype = np.float64 if kind == Floats else np.int64
+        return isinstance(value, np.ndarray) and value.dtype == dtype and bool(np.isfinite(value).all())
+    if kind in (int, float):
+        is_number = isinstance(value, int) or (kind is float and isinstance(value, float))
+        return is_number and abs(cast(float, value)) <= _LARGEST
+    return kind not in (str, bytes, bool, NoneType) or isinstance(value, cast(type, kind))
 
 
 def pack_learner(learner: Learner) -> bytes:
@@ -136,5 +178,6 @@ def refusing_nonsense(kind: str) -> Iterator[None]:
     """For content whose checksum holds but whose parts do not fit together."""
     try:
         yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"the {kind} is damaged: {type(error).__name__}: {error}") from error
+    except _NONSENSE as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        raise InputError(f"the {kind} is damaged: {cause}") from error

@@ -87,6 +87,16 @@ class WorkerProcess:
     def metric(self, name, **labels):
         return sum(sample.value for sample in self.samples(name, **labels))
 
+    def owns(self):
+        """How many partitions it is scoring."""
+        running = set()
+        for entry in (json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")):
+            if " is running " in entry["message"]:
+                running.add(entry["partition"])
+            elif entry["message"] in ("partitions revoked", "partitions lost"):
+                running -= set(entry["partitions"])
+        return len(running)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

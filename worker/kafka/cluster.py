@@ -17,6 +17,14 @@ CONNECT_TIMEOUT_S = 15
 REQUEST_TIMEOUT_S = 20
 
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+# A listener that expects TLS or SASL hangs up on a client without it, and librdkafka reports nothing.
+_NO_REPORTED_CAUSE = "timed out; check the address, and that security.protocol is the listener's"
+_LEADER_MOVING = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError._TRANSPORT,
+)
 
 
 class Shape(NamedTuple):
@@ -45,7 +53,7 @@ class Cluster:
                 if time.monotonic() > deadline:
                     cause = errors.get(KafkaError._TRANSPORT) or errors.get(KafkaError._RESOLVE)
                     raise InputError(
-                        f"no Kafka broker answers at {self.settings.bootstrap}: {cause or 'timed out'}"
+                        f"no Kafka broker answers at {self.settings.bootstrap}: {cause or _NO_REPORTED_CAUSE}"
                     ) from error
 
     def find(self, topic: str) -> Shape | None:
@@ -115,11 +123,3 @@ class Cluster:
                     raise
                 time.sleep(0.1)
         return {}
-
-
-_LEADER_MOVING = (
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.OFFSET_NOT_AVAILABLE,
-    KafkaError._TRANSPORT,
-)

@@ -13,7 +13,7 @@ from ingest.errors import InputError
 from model.fitted import Model
 from worker.kafka.messages.cases import Case, parse_cases
 from worker.kafka.messages.chunks import Outgoing, Whole, assemble, split
-from worker.kafka.reader import Reader
+from worker.kafka.reader import ExpiredError, Reader
 
 _PAGE_OFFSETS = 512
 _log = logging.getLogger("ccrwatch")
@@ -25,8 +25,9 @@ class Promotion(NamedTuple):
     cases_offset: int  # the model has seen every verdict before this
 
 
-def promotion_messages(model: Model, cases_offset: int) -> list[Outgoing]:
-    return split(model.sealed, model.id, model.id, **{"cases-offset": str(cases_offset)})
+def promotion_messages(model: Model, cases_offset: int, cases_id: str) -> list[Outgoing]:
+    headers = {"cases-offset": str(cases_offset), "cases-id": cases_id}
+    return split(model.sealed, model.id, model.id, **headers)
 
 
 class Feeds:
@@ -67,6 +68,9 @@ class Feeds:
         skipped, self._bad_models = self._bad_models, 0
         return skipped
 
+    def cases_id(self) -> str:
+        return self.cluster.shape(self.topics.cases).topic_id
+
     def live_model(self) -> Model:
         if promotion := self.latest_promotion():
             return promotion.model
@@ -84,7 +88,15 @@ class Feeds:
         return self._page(range(span.start, stop), model.layout, model.features), stop
 
     def _read_page(self, span: range, layout: Layout, features: int) -> list[Case]:
-        return parse_cases(list(self.reader.messages(self.topics.cases, 0, span)), layout, features)
+        try:
+            messages = list(self.reader.messages(self.topics.cases, 0, span))
+        except ExpiredError:
+            start = min(self.cluster.span(self.topics.cases, 0).start, span.stop)
+            if start <= span.start:
+                raise
+            _log.error(f"skipping {self.topics.cases} offsets {span.start} to {start - 1}: they were deleted")
+            return self._read_page(range(start, span.stop), layout, features)
+        return parse_cases(messages, layout, features)
 
     def _read_promotion(self, position: int) -> Promotion:
         if self._latest and self._latest.position == position:
@@ -94,13 +106,14 @@ class Feeds:
             whole = next(assemble(messages), None)
         if whole is None or whole.position != position:
             raise InputError(f"{self.topics.models} holds no model at offset {position}")
-        return _parse_promotion(whole)
+        return _parse_promotion(whole, self.cases_id())
 
     def _last_sound(self, wholes: list[Whole], reported: set[int]) -> Promotion | None:
+        cases_id = self.cases_id()
         for whole in reversed(wholes):
             if whole.position not in reported:
                 try:
-                    return _parse_promotion(whole)
+                    return _parse_promotion(whole, cases_id)
                 except InputError as error:
                     reported.add(whole.position)
                     self._bad_models += 1
@@ -108,8 +121,10 @@ class Feeds:
         return None
 
 
-def _parse_promotion(whole: Whole) -> Promotion:
+def _parse_promotion(whole: Whole, cases_id: str) -> Promotion:
     cases_offset = whole.headers.get("cases-offset", "")
     if whole.content is None or not cases_offset.isdecimal() or len(cases_offset) > 18:
         raise InputError("not a whole model as `promote` writes it")
-    return Promotion(whole.position, Model.unseal(whole.content), int(cases_offset))
+    # An offset in an earlier cases topic of that name says nothing of this one.
+    seen_until = int(cases_offset) if whole.headers.get("cases-id", cases_id) == cases_id else 0
+    return Promotion(whole.position, Model.unseal(whole.content), seen_until)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
+from operator import countOf
 from threading import Event
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -52,9 +54,15 @@ class Reader:
         for _, messages in self.read(topic, {partition: span}):
             yield from messages
 
+    def decided_spans(self, topic: str) -> dict[int, range]:
+        """Reading these waits for the open transactions, behind which committed messages may hide."""
+        partitions = self.cluster.partitions(topic)
+        starts, ends = self.cluster.starts(topic, partitions), self.cluster.ends(topic, partitions, True)
+        return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
     def everything(self, topic: str, since_ms: int | None = None) -> Generator[Message, None, None]:
-        """All that the topic holds now, or all that was published since a time."""
-        spans = self.cluster.spans(topic)
+        """All that has been committed so far, or all of it that was published since a time."""
+        spans = self.decided_spans(topic)
         if since_ms is not None:
             starts = self.cluster.offsets_at(topic, spans, since_ms)
             spans = {partition: range(starts[partition], span.stop) for partition, span in spans.items()}
@@ -179,6 +187,24 @@ def offset_of(message: Message) -> int:
 
 
 def headers_of(message: Message) -> dict[str, str]:
-    """The last value of each header, as text."""
-    pairs = cast(list[tuple[str, bytes | None]], message.headers() or [])
+    """The last value of each header, as text. One whose name is not UTF-8 is removed from the message.
+
+    For such a name the client raises SystemError once, and from then on returns a pair with a
+    null pointer in it, which ends the process if it is touched. The collector can see it safely.
+    """
+    try:
+        found = message.headers() or []
+    except SystemError:
+        found = message.headers() or []
+    pairs = cast(list[tuple[str, Any]], [pair for pair in found if len(gc.get_referents(pair)) == 2])
+    if len(pairs) < len(found):
+        message.set_headers(pairs)
     return {name: (value or b"").decode(errors="replace") for name, value in pairs}
+
+
+def share_their_headers(messages: list[Message]) -> bool:
+    """Runs no Python per message. After a False, only `headers_of` may look at their headers."""
+    try:
+        return countOf(map(Message.headers, messages), messages[0].headers()) == len(messages)
+    except SystemError:
+        return False

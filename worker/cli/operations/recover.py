@@ -6,7 +6,7 @@ from ingest.errors import InputError
 from worker.cli.kafka_options import kafka_options
 from worker.kafka.cluster import Cluster
 from worker.kafka.feeds import Feeds
-from worker.kafka.group.recovery import published_until
+from worker.kafka.group.recovery import published_until, salvage
 from worker.kafka.group.restore import restore
 from worker.kafka.group.stop import StopError
 from worker.kafka.group.stored import Stored
@@ -29,7 +29,7 @@ from worker.settings import Settings
 @kafka_options
 def command(settings: Settings, partitions: tuple[int, ...], offset: str | None, dry_run: bool) -> None:
     """Let stopped partitions go on, from the first record that has no event yet. Workers may keep running."""
-    requests = {}
+    requests, other_stops = {}, []
     with Reader(Cluster(settings)) as reader:
         feeds = Feeds(reader)
         for partition in reader.cluster.chosen_partitions(partitions):
@@ -38,20 +38,25 @@ def command(settings: Settings, partitions: tuple[int, ...], offset: str | None,
                 restore(stored)
             except StopError as stop:
                 if not stop.needs_recover:
-                    raise InputError(stop.advice(partition, settings.flags)) from stop
-                requests[partition] = _request(stored, offset)
+                    other_stops.append(stop.advice(partition, settings.flags))
+                    continue
+                requests[partition] = request = _request(stored, offset)._replace(state=stored.state_hash)
                 click.echo(f"partition {partition}: {stop.what}")
-                click.echo(f"partition {partition}: {_consequence(requests[partition])}")
-    if not requests:
+                click.echo(f"partition {partition}: {_consequence(request)}")
+                if salvage(stored, until=0) is None:
+                    click.echo(f"partition {partition}: no snapshot serves, so it starts from the live model")
+    if not requests and not other_stops:
         click.echo(
             "nothing to recover: "
             + ("that partition is not stopped" if partitions else "no partition is stopped")
         )
-    elif not dry_run:
+    elif requests and not dry_run:
         with transaction(settings, "recover") as producer:
             for partition, request in requests.items():
                 send(producer, settings.topics.journal, partition, [request.message()])
         click.echo("recorded in the journal; the partitions' workers go on by themselves")
+    if other_stops:
+        raise InputError(other_stops[0])
 
 
 def _request(stored: Stored, wish: str | None) -> Entry:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import time
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
@@ -15,7 +16,7 @@ from worker.kafka.reader import DENIED, is_denied
 from worker.kafka.writer import ANY_PARTITION, send, send_alike
 from worker.settings import Settings
 
-_ATTEMPTS = 3
+_SHORTEST_WAIT_S = 1.0
 _log = logging.getLogger("ccrwatch")
 
 
@@ -27,6 +28,10 @@ class OutcomeUnknownError(Exception):
     """The producer is gone, and only Kafka knows whether the commit held. Restore every shard."""
 
 
+class FencedError(OutcomeUnknownError):
+    """Its transaction timed out, or another producer has taken its id."""
+
+
 class Committer:
     def __init__(self, settings: Settings, member: Consumer) -> None:
         self._settings, self._topics, self._member = settings, settings.topics, member
@@ -34,13 +39,14 @@ class Committer:
         self._transactional_id = f"{settings.name}-worker-{settings.instance or uuid.uuid4().hex[:12]}"
         # The broker does not fence offsets sent by a consumer that is in no generation.
         self._unjoined = member.consumer_group_metadata()
+        self._timeout_s = transaction_timeout_s(settings)
         self._producer: Producer | None = None
 
     def connect(self) -> Producer:
         """A new producer also settles whatever the last one with its id left open."""
         if self._producer is None:
             producer = new_producer(self._settings, self._transactional_id)
-            producer.init_transactions(transaction_timeout_s(self._settings))
+            producer.init_transactions(self._timeout_s)
             self._producer = producer
         return self._producer
 
@@ -49,17 +55,19 @@ class Committer:
             producer = self.connect()
         except KafkaException as failure:
             raise (failure if is_denied(failure) else AbortedError(failure.args[0].str())) from None
+        # The broker gives up then too. With no deadline, the client waits for a dead broker for ever.
+        deadline = time.monotonic() + self._timeout_s
         try:
             producer.begin_transaction()
             for task in tasks:
                 self._send_outbox(producer, task)
             # Offsets go even if unchanged: they are what makes the broker check that we are a member.
             offsets = [self._offset(task) for task in tasks]
-            _retrying(lambda: producer.send_offsets_to_transaction(offsets, self._membership()))
-            _retrying(producer.commit_transaction)
+            _retrying(partial(self._send_offsets, producer, offsets), deadline)
+            _retrying(producer.commit_transaction, deadline)
+            producer.poll(0)
         except KafkaException as failure:
-            raise self._clean_up(producer, failure.args[0]) from failure
-        producer.poll(0)
+            raise self._clean_up(producer, failure.args[0], deadline) from failure
 
     def _send_outbox(self, producer: Producer, task: Task) -> None:
         outbox = task.outbox
@@ -79,30 +87,36 @@ class Committer:
             self._topics.transactions, task.partition, checkpoint.next_offset, checkpoint.note()
         )
 
-    def _membership(self) -> Any:
+    def _send_offsets(self, producer: Producer, offsets: list[TopicPartition], timeout_s: float) -> None:
         membership = self._member.consumer_group_metadata()
         if membership == self._unjoined:
             raise KafkaException(KafkaError(KafkaError.UNKNOWN_MEMBER_ID, txn_requires_abort=True))
-        return membership
+        producer.send_offsets_to_transaction(offsets, membership, timeout_s)
 
-    def _clean_up(self, producer: Producer, error: KafkaError) -> Exception:
+    def _clean_up(self, producer: Producer, error: KafkaError, deadline: float) -> Exception:
+        abort_code = None
         if error.txn_requires_abort() and not error.fatal():
             try:
-                _retrying(producer.abort_transaction)
+                _retrying(producer.abort_transaction, deadline)
             except KafkaException as failure:
+                abort_code = failure.args[0].code()
                 _log.warning(f"could not abort the transaction: {failure.args[0].str()}")
             else:
                 return KafkaException(error) if error.code() in DENIED else AbortedError(error.str())
         self._producer = None
         producer.purge(blocking=False)
-        return KafkaException(error) if error.code() in DENIED else OutcomeUnknownError(error.str())
+        if error.code() in DENIED:
+            return KafkaException(error)
+        is_fenced = KafkaError._FENCED in (error.code(), abort_code)
+        return FencedError(error.str()) if is_fenced else OutcomeUnknownError(error.str())
 
 
-def _retrying(call: Callable[[], None]) -> None:
-    """A call that timed out is still running and may succeed, so it is repeated, never aborted."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
+def _retrying(call: Callable[[float], None], deadline: float) -> None:
+    """A call that timed out is still running and may succeed, so what follows is never an abort."""
+    while True:
         try:
-            return call()
+            return call(max(deadline - time.monotonic(), _SHORTEST_WAIT_S))
         except KafkaException as failure:
-            if not failure.args[0].retriable() or not attempts_left:
+            if not failure.args[0].retriable() or time.monotonic() + _SHORTEST_WAIT_S > deadline:
                 raise
+            time.sleep(0.05)

@@ -6,7 +6,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass
 from threading import Event
 from typing import cast
 
@@ -16,8 +17,8 @@ from ingest.errors import InputError
 from worker.kafka.clients import new_member
 from worker.kafka.cluster import Cluster
 from worker.kafka.feeds import Feeds
-from worker.kafka.group.commit import AbortedError, Committer, OutcomeUnknownError
-from worker.kafka.group.partitions import Partitions
+from worker.kafka.group.commit import AbortedError, Committer, FencedError, OutcomeUnknownError
+from worker.kafka.group.partitions import DeadFetcherError, Partitions
 from worker.kafka.group.task import Outbox, Task
 from worker.kafka.group.watcher import Watcher
 from worker.kafka.reader import DENIED, Reader, by_partition, offset_of
@@ -29,26 +30,40 @@ _MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters
 _BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
 _IDLE_WAIT_S = 0.02
 _SNAPSHOTS_A_COMMIT = 2
-_MOST_LOST_PRODUCERS = 5  # within `patience_seconds`
+_MOST_FENCINGS = 5  # within `patience_seconds`
 _log = logging.getLogger("ccrwatch")
 
 
+@dataclass
 class Worker:
+    cluster: Cluster
+    monitor: Monitor
+    stopping: Event
+
+    def run(self) -> None:
+        """Until `stopping` is set. Raises InputError when Kafka cannot be made to take commits."""
+        while not self.stopping.is_set():
+            _Member(self.cluster, self.monitor, self.stopping).run()
+
+
+class _Member:
+    """One stay in the group."""
+
     def __init__(self, cluster: Cluster, monitor: Monitor, stopping: Event) -> None:
         self._settings, self._monitor, self._stopping = cluster.settings, monitor, stopping
         self._watcher = Watcher(cluster)
         self._view = self._watcher.view
         self._feeds = Feeds(Reader(cluster))
+        self._feeds.reader.cancelled = stopping
         self._member = new_member(cluster.settings)
         self._committer = Committer(cluster.settings, self._member)
         self._partitions = Partitions(cluster, self._member)
         self._is_member = False
         self._failing_since: float | None = None
-        self._lost_producers: deque[float] = deque(maxlen=_MOST_LOST_PRODUCERS)
+        self._fenced_at: deque[float] = deque(maxlen=_MOST_FENCINGS)
         self._callback_error: Exception | None = None
 
     def run(self) -> None:
-        """Until `stopping` is set. Raises InputError when Kafka cannot be made to take commits."""
         with ExitStack() as cleanup:
             for close in (
                 self._watcher.stop,
@@ -65,7 +80,11 @@ class Worker:
                 on_lost=self._callback(self._lost),
             )
             while not self._stopping.is_set():
-                self._follow_the_cluster()
+                try:
+                    self._follow_the_cluster()
+                except DeadFetcherError as error:
+                    _log.warning(f"joining the group anew, because {error}")
+                    break
                 self._consume()
                 self._take_due_snapshots()
                 self._commit()
@@ -154,6 +173,9 @@ class Worker:
         except OutcomeUnknownError as error:
             self._note_lost_producer(error)
             partitions.restore(partitions.running, self._view)
+            if not self._stopping.is_set():
+                with suppress(KafkaException):  # or the restores wait until the old transaction times out
+                    self._committer.connect()
             return
         if tasks or not partitions.restoring:
             self._failing_since = None
@@ -173,10 +195,11 @@ class Worker:
 
     def _note_lost_producer(self, error: OutcomeUnknownError) -> None:
         self._note_failure(f"the producer failed, so every shard is restored from Kafka: {error}")
-        lost = self._lost_producers
-        lost.append(time.monotonic())
-        if len(lost) == lost.maxlen and lost[-1] - lost[0] < self._settings.patience_seconds:
-            raise InputError(f"the producer keeps failing; do two workers share an instance name? {error}")
+        if isinstance(error, FencedError):
+            times = self._fenced_at
+            times.append(time.monotonic())
+            if len(times) == times.maxlen and times[-1] - times[0] < self._settings.patience_seconds:
+                raise InputError(f"fenced again and again; do two workers share an --instance? {error}")
 
     def _guarding(self, task: Task) -> AbstractContextManager[None]:
         return self._partitions.guarding(task.partition, self._view)

@@ -17,14 +17,14 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import partial
 from threading import Event
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from worker.kafka.cluster import Cluster
 from worker.kafka.feeds import Feeds
@@ -33,12 +33,16 @@ from worker.kafka.group.stop import Cause, StopError, stopping_on_failure
 from worker.kafka.group.stored import Stored
 from worker.kafka.group.task import Task
 from worker.kafka.group.watcher import View
-from worker.kafka.reader import Reader
+from worker.kafka.reader import CancelledError, Reader
 
 # Until a stopped partition is looked at again though nothing seems to have changed.
 _RETRY_S = {Cause.UNREACHABLE: 1.0, Cause.TOO_FEW_PARTITIONS: 2.0, Cause.NON_FINITE: float("inf")}
 _USUAL_RETRY_S = 60.0
 _log = logging.getLogger("ccrwatch")
+
+
+class DeadFetcherError(Exception):
+    """After an offset out of range, the client will not seek in that partition. Join with a new consumer."""
 
 
 class _Restoring(NamedTuple):
@@ -79,8 +83,13 @@ class Partitions:
             result = self._restorer.submit(self._restore, partition, cancelled)
             self.restoring[partition] = _Restoring(result, cancelled, time.monotonic(), view)
 
-    def guarding(self, partition: int, view: View) -> AbstractContextManager[None]:
-        return stopping_on_failure(partial(self._stop, partition, view))
+    @contextmanager
+    def guarding(self, partition: int, view: View) -> Iterator[None]:
+        try:
+            with stopping_on_failure(partial(self._stop, partition, view)):
+                yield
+        except CancelledError:  # the worker is stopping, and this step was left halfway
+            self._halt(partition)
 
     def _stop(self, partition: int, view: View, error: StopError) -> None:
         self._halt(partition)
@@ -109,8 +118,7 @@ class Partitions:
                 continue
             with self.guarding(partition, restoring.view):
                 task = restoring.result.result()
-                self._member.resume(self._places([partition]))
-                self._member.seek(self._places([partition], task.position.next_offset)[0])
+                self._fetch_from(partition, task.position.next_offset)
                 self.release([partition])
                 self.running[partition] = task
                 started.append((task, time.monotonic() - restoring.since))
@@ -132,6 +140,16 @@ class Partitions:
     def _restore(self, partition: int, cancelled: Event) -> Task:
         self._feeds.reader.cancelled = cancelled
         return restore_or_recover(Stored(partition, self._feeds))
+
+    def _fetch_from(self, partition: int, offset: int) -> None:
+        # In this order, or the position from before the pause could be fetched and found out of range.
+        try:
+            self._member.seek(self._places([partition], offset)[0])
+        except KafkaException as failure:
+            if failure.args[0].code() == KafkaError._STATE:
+                raise DeadFetcherError(f"partition {partition} can no longer be fetched") from failure
+            raise
+        self._member.resume(self._places([partition]))
 
     def _halt(self, partition: int) -> None:
         self._forget(partition)

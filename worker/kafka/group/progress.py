@@ -12,7 +12,6 @@ from confluent_kafka import Message
 
 from ingest.errors import InputError
 from ingest.verdict import Finding
-from model.fitted import refusing_nonsense
 from model.shard.ledger import HORIZON
 from model.shard.shard import Scored, Shard, VerdictQueue
 from worker.kafka.feeds import Feeds, Promotion
@@ -34,9 +33,8 @@ class Progress:
 
     @staticmethod
     def of(snapshot: Snapshot, partition: int, feeds: Feeds) -> Progress:
-        with refusing_nonsense("snapshot"):
-            model = feeds.promotion_at(snapshot.position.model_position).model
-            return Progress(partition, Shard.restore(model, snapshot.shard), replace(snapshot.position))
+        model = feeds.promotion_at(snapshot.position.model_position).model
+        return Progress(partition, snapshot.restore_shard(model), replace(snapshot.position))
 
     def parse(self, messages: list[Message]) -> Parsed:
         return parse_records(messages, self.shard.model.layout, self.shard.model.features)

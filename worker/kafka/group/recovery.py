@@ -7,9 +7,13 @@ change is fenced like any other commit and the rest of the group keeps running.
 from __future__ import annotations
 
 import logging
+import time
 from contextlib import suppress
 
+from ingest.batch import HOUR_MS
 from ingest.errors import InputError
+from model.fitted import gives_finite_scores
+from model.shard.shard import NonFiniteError
 from worker.kafka.group.progress import Progress, Replay
 from worker.kafka.group.restore import new_progress, restore
 from worker.kafka.group.stop import StopError
@@ -20,6 +24,7 @@ from worker.kafka.messages.journal import REQUEST, Entry, Kind
 from worker.kafka.reader import headers_of
 
 _LET_THROUGH = -(2**62)  # a dead-letter run that a person has seen does not stop the partition again
+_CLOCK_SKEW_MS = HOUR_MS  # between workers; brokers refuse more
 _log = logging.getLogger("ccrwatch")
 
 
@@ -27,9 +32,10 @@ def restore_or_recover(stored: Stored) -> Task:
     try:
         return restore(stored)
     except StopError as stop:
-        if not stop.needs_recover or not stored.journal_tail or stored.journal_tail[-1].kind != Kind.RECOVER:
+        request = stored.journal_tail[-1] if stop.needs_recover and stored.journal_tail else None
+        if request is None or (request.kind, request.state) != (Kind.RECOVER, stored.state_hash):
             raise
-    return _carry_out(stored.journal_tail[-1], stored)
+    return _carry_out(request, stored)
 
 
 def published_until(stored: Stored) -> int | None:
@@ -44,32 +50,40 @@ def published_until(stored: Stored) -> int | None:
     reached = own[-1:] + ([snapshot.position.next_offset] if snapshot else [])
     # With the offset lost, the outputs are the only witness of the last commits.
     reader, partition = stored.feeds.reader, stored.partition
+    since_ms = snapshot and max(snapshot.published_ms - _CLOCK_SKEW_MS, snapshot.position.recovered_ms)
     last: dict[tuple[str | None, int | None], int] = {}
-    for message in reader.everything(stored.topics.alerts):
+    for message in reader.everything(stored.topics.alerts, since_ms):
         if (event := unpack_event(message.value())) and event["partition"] == partition:
             last[message.topic(), message.partition()] = event["offset"] + 1
-    for message in reader.everything(stored.topics.dead_letters):
+    for message in reader.everything(stored.topics.dead_letters, since_ms):
         headers = headers_of(message)
-        if headers.get("source-partition") == str(partition) and headers.get("source-offset", "").isdecimal():
-            last[message.topic(), message.partition()] = int(headers["source-offset"]) + 1
+        offset = headers.get("source-offset", "")[:20]
+        if headers.get("source-partition") == str(partition) and offset.isdecimal():
+            last[message.topic(), message.partition()] = int(offset) + 1
     # Offsets past the input's end belong to an earlier topic of that name.
     return max((each for each in reached + list(last.values()) if each <= stored.input.stop), default=None)
 
 
 def _carry_out(request: Entry, stored: Stored) -> Task:
-    progress = _salvage(stored, request.subject) or new_progress(stored, request.offset)
+    salvaged = salvage(stored, request.subject)
+    progress = salvaged or new_progress(stored, request.offset)
     position = progress.position
+    position.recovered_ms = int(time.time() * 1000)
+    if latest := next(stored.snapshots(), None):
+        is_same_input = latest.position.topic_ids["transactions"] == stored.view.topic_ids["transactions"]
+        position.input_since_ms = latest.position.input_since_ms if is_same_input else position.recovered_ms
     position.topic_ids, position.next_offset = stored.view.topic_ids, request.offset
     position.entries = max(entry.sequence for entry in stored.journal_tail) + 1
     position.dead_run = _LET_THROUGH if stored.checkpoint and stored.checkpoint.is_choked else 0
     task = Task(progress, stored.cluster.settings, None)
     task.write_entry(Kind.GAP, request.subject)
     task.take_snapshot(stored.view, starts_segment=True)
-    _log.warning(f"partition {stored.partition} goes on from offset {request.offset}, as `recover` asked")
+    shard = "what it had learned" if salvaged else "a new shard"
+    _log.warning(f"partition {stored.partition} is recovered at offset {request.offset}, with {shard}")
     return task
 
 
-def _salvage(stored: Stored, until: int) -> Progress | None:
+def salvage(stored: Stored, until: int) -> Progress | None:
     """The newest sound snapshot, taken through as much of what followed it as is left."""
     ids = stored.view.topic_ids
     for snapshot in stored.snapshots():
@@ -85,8 +99,10 @@ def _salvage(stored: Stored, until: int) -> Progress | None:
             start, min(until, stored.input.stop) if was["transactions"] == ids["transactions"] else 0
         )
         entries = stored.entries_after(snapshot) if was["cases"] == ids["cases"] else ()
-        with suppress(InputError):  # verdicts that the replay did not reach are applied live
+        with suppress(InputError, NonFiniteError):  # verdicts that the replay did not reach are applied live
             Replay(progress, entries, stored.feeds).run(span)
+        if not gives_finite_scores(progress.shard.learner, progress.shard.model.features):
+            continue
         if was["cases"] != ids["cases"]:
             progress.position.cases_offset = 0
         return progress

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from ingest.errors import InputError
 from model.envelope import NewerFormatError
-from model.shard.shard import STEP_VERSION, Shard
+from model.shard.shard import STEP_VERSION, NonFiniteError, Shard
 from worker.kafka.feeds import Promotion
 from worker.kafka.group.progress import CATCH_UP_OFFSETS, Progress, Replay
 from worker.kafka.group.stop import Cause, StopError
@@ -104,8 +104,11 @@ def _candidates(stored: Stored, trouble: list[str]) -> Iterator[Snapshot]:
 def _replay_to(checkpoint: Checkpoint, snapshot: Snapshot, stored: Stored) -> Replay:
     progress = Progress.of(snapshot, stored.partition, stored.feeds)
     replay = Replay(progress, stored.entries_after(snapshot, checkpoint.entries), stored.feeds)
-    replay.run(range(progress.position.next_offset, checkpoint.next_offset))
     position = progress.position
+    try:
+        replay.run(range(position.next_offset, checkpoint.next_offset))
+    except NonFiniteError:
+        raise InputError("replaying the input gives scores that are not finite") from None
     if position.entries != checkpoint.entries:
         raise InputError(f"journal entry {position.entries} is missing")
     if snapshot.step_version != STEP_VERSION or replay.step_changed:

@@ -52,4 +52,5 @@ def stopping_on_failure(stop: Callable[[StopError], None]) -> Iterator[None]:
     except (KafkaException, TimeoutError, InputError) as error:
         if is_denied(error):
             raise
-        stop(StopError(Cause.UNREACHABLE, str(error), "Trying again"))
+        what = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+        stop(StopError(Cause.UNREACHABLE, what, "Trying again"))

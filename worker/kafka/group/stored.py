@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import cached_property
@@ -91,6 +92,12 @@ class Stored:
             if length >= len(self._journal_span) or any(entry.sequence != REQUEST for entry in tail):
                 return tail
             length *= 8
+
+    @property
+    def state_hash(self) -> int:
+        """Changes once the shard has moved on, so that a request made for one stop never answers another."""
+        own = [entry.sequence for entry in self.journal_tail if entry.sequence != REQUEST]
+        return zlib.crc32(repr((self.offset, own[-1:], self.view.topic_ids["transactions"])).encode())
 
     def _wholes(self, offset: int) -> Generator[Whole, None, None]:
         span = range(max(offset, self._snapshot_span.start), self._snapshot_span.stop)

@@ -6,7 +6,9 @@ import logging
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import compress
 
+import numpy as np
 from confluent_kafka import Message
 
 from ingest.batch import DAY_MS
@@ -64,8 +66,7 @@ class Task:
         """Score the messages, with the verdicts that fall due among them."""
         if self.is_choked:
             return
-        if messages and offset_of(messages[0]) < self.position.next_offset:
-            messages = [message for message in messages if offset_of(message) >= self.position.next_offset]
+        messages = _new_ones(messages, self.position.next_offset)
         parsed = self.progress.parse(messages)
         if (last := self._end_of_a_long_dead_run(parsed)) is not None:
             parsed = self.progress.parse([message for message in messages if offset_of(message) <= last])
@@ -185,6 +186,15 @@ class Task:
             if run >= self._settings.dead_letter_run:
                 return offset
         return None
+
+
+def _new_ones(messages: list[Message], next_offset: int) -> list[Message]:
+    """The client may go back a little when a rebalance pauses and resumes a partition."""
+    if not messages or next_offset <= offset_of(messages[0]) == offset_of(messages[-1]) - len(messages) + 1:
+        return messages
+    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+    reached = np.maximum.accumulate(np.append(next_offset - 1, offsets[:-1]))
+    return list(compress(messages, (offsets > reached).tolist()))
 
 
 @dataclass

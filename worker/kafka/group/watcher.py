@@ -11,8 +11,7 @@ from confluent_kafka import KafkaException
 
 from ingest.errors import InputError
 from worker.kafka.cluster import Cluster, Shape
-
-STATEFUL = ("transactions", "cases", "models", "snapshots", "journal")
+from worker.kafka.messages.snapshots import STATEFUL
 
 _FEEDS_EVERY_S = 0.25
 _ALL_EVERY = 8  # looks at the feeds
@@ -31,10 +30,15 @@ class View(NamedTuple):
         ends = {role: cluster.ends(topics[role], range(shape.partitions)) for role, shape in shapes.items()}
         return View(time.monotonic(), shapes, ends)
 
-    def with_new_feed_ends(self, cluster: Cluster) -> View:
+    def renewed(self, cluster: Cluster) -> View:
+        """A quick look. Any change brings a full one, so that new ends never go with an old topic's id."""
         topics = cluster.topics
-        ends = {"cases": cluster.ends(topics.cases, [0]), "models": cluster.ends(topics.models, [0])}
-        return View(time.monotonic(), self.shapes, self.ends | ends)
+        is_unchanged = (
+            cluster.shape(topics.transactions) == self.shapes["transactions"]
+            and cluster.ends(topics.cases, [0])[0] == self.end("cases")
+            and cluster.ends(topics.models, [0])[0] == self.end("models")
+        )
+        return self._replace(seen_at=time.monotonic()) if is_unchanged else View.of(cluster)
 
     @property
     def topic_ids(self) -> dict[str, str]:
@@ -65,7 +69,7 @@ class Watcher:
             try:
                 self._cluster.admin.poll(0)
                 is_full = trouble or looks % _ALL_EVERY == 0
-                self.view = View.of(self._cluster) if is_full else self.view.with_new_feed_ends(self._cluster)
+                self.view = View.of(self._cluster) if is_full else self.view.renewed(self._cluster)
                 trouble = ""
             except (KafkaException, InputError) as error:
                 if str(error) != trouble:

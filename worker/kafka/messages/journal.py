@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgpack
 from confluent_kafka import Message
 
+from model.fitted import check_fields
 from worker.kafka.messages.chunks import Outgoing
 
 REQUEST = -1  # the sequence number of an entry that a person's command wrote
@@ -30,16 +31,23 @@ class Entry(NamedTuple):
     offset: int  # it came before the input message with this offset
     subject: int = 0
     sequence: int = REQUEST  # a shard numbers its entries from 0
+    state: int = 0  # in a request from `recover`: a hash of the stop that it was made for
 
     def message(self) -> Outgoing:
-        return Outgoing(self.kind.encode(), msgpack.packb(self._asdict()), {})
+        fields = self._asdict()
+        if self.kind != Kind.RECOVER:
+            del fields["state"]
+        return Outgoing(self.kind.encode(), msgpack.packb(fields), {})
 
 
 def parse_entries(messages: Iterable[Message]) -> Iterator[Entry]:
     """Leaves out what is not an entry. A lost one shows as a hole in the sequence."""
     for message in messages:
         try:
-            fields = msgpack.unpackb(message.value())
-            yield Entry(Kind(fields["kind"]), *(int(fields[name]) for name in Entry._fields[1:]))
-        except (ValueError, TypeError, LookupError, OverflowError):
+            fields = {"state": 0, **msgpack.unpackb(message.value())}
+            entry = Entry(Kind(fields["kind"]), *(fields[name] for name in Entry._fields[1:]))
+            check_fields(entry)
+        except (ValueError, TypeError, LookupError):
             continue
+        if entry.kind != Kind.PARTITIONS or entry.subject > 0:
+            yield entry

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import countOf
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from ingest.ccr.layout import Layout
 from ingest.ccr.records import FAULTS, decode, describe_fault
 from ingest.jit import Ints
 from worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
-from worker.kafka.reader import headers_of, offset_of
+from worker.kafka.reader import headers_of, offset_of, share_their_headers
 
 REASONS = ("null", "empty", "truncated", "oversized", "wrong_recipe", *FAULTS.values())
 
@@ -70,8 +69,7 @@ def _are_plainly_sound(messages: list[Message], sizes: set[int], layout: Layout,
     """A quick look that runs no Python per message. False only means "look at each"."""
     if not messages or min(sizes) < needed or max(sizes) > _longest(layout):
         return False
-    alike = countOf(map(Message.headers, messages), messages[0].headers()) == len(messages)
-    return alike and not _refusal(messages[0], layout, needed)
+    return share_their_headers(messages) and not _refusal(messages[0], layout, needed)
 
 
 def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] | None:

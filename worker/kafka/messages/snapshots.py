@@ -11,11 +11,12 @@ from confluent_kafka import TopicPartition
 
 from ingest.errors import InputError
 from model.envelope import seal, unseal
-from model.fitted import refusing_nonsense
+from model.fitted import Model, check_fields, check_learner, refusing_nonsense
 from model.learner import State
-from model.shard.shard import STEP_VERSION
+from model.shard.shard import STEP_VERSION, Shard
 from worker.kafka.messages.chunks import Outgoing, Whole, split
 
+STATEFUL = ("transactions", "cases", "models", "snapshots", "journal")  # the roles that a shard rests on
 RECENT_SNAPSHOTS, DAILY_SNAPSHOTS = 2, 7
 
 _NOTE_PREFIX = "ccrwatch1 "
@@ -37,12 +38,27 @@ class Position:
     recent_snapshots: int = 0
     daily_snapshots: int = 0
     last_daily_ms: int = 0
+    recovered_ms: int = 0  # when it last went on from a `recover`
+    input_since_ms: int = 0  # events published before this were for an earlier input topic of that name
 
 
 class Snapshot(NamedTuple):
     position: Position
     shard: State
     step_version: int
+    published_ms: int
+
+    def restore_shard(self, model: Model) -> Shard:
+        with refusing_nonsense("snapshot"):
+            shard = Shard.restore(model, self.shard)
+            for part in (shard, shard.event_time, shard.traffic, shard.budget):
+                check_fields(part)
+            traffic, budget = shard.traffic, shard.budget
+            counts = (traffic.partitions, traffic.records_per_day, shard.share, budget.round_left)
+            if min(counts) <= 0 or budget.alerts_per_day <= 0 or budget.round_left > budget.round_records:
+                raise ValueError("its traffic or budget is out of range")
+            check_learner(shard.learner, model)
+        return shard
 
 
 class SnapshotNote(NamedTuple):
@@ -75,9 +91,12 @@ class Checkpoint(NamedTuple):
             return None
         try:
             *fields, snapshot = json.loads((committed.metadata or "").removeprefix(_NOTE_PREFIX))
-            return Checkpoint._make([*fields, SnapshotNote(*snapshot)])
-        except (ValueError, TypeError):
+            checkpoint = Checkpoint._make([*fields, SnapshotNote(*snapshot)])
+            check_fields(checkpoint)
+            check_fields(checkpoint.snapshot)
+        except (ValueError, TypeError, RecursionError):
             return None
+        return checkpoint
 
 
 def snapshot_messages(position: Position, shard: State, key: str) -> tuple[str, list[Outgoing]]:
@@ -92,4 +111,10 @@ def parse_snapshot(whole: Whole) -> Snapshot:
         raise InputError("the snapshot is incomplete")
     content = unseal("snapshot", whole.content)
     with refusing_nonsense("snapshot"):
-        return Snapshot(Position(**content["position"]), dict(content["shard"]), int(content["step_version"]))
+        position = Position(**content["position"])
+        snapshot = Snapshot(position, dict(content["shard"]), content["step_version"], whole.published_ms)
+        check_fields(position)
+        check_fields(snapshot)
+        if position.topic_ids.keys() != set(STATEFUL):
+            raise ValueError("it does not name its topics")
+    return snapshot

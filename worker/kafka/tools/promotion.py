@@ -16,7 +16,7 @@ from worker.kafka.writer import send, transaction
 
 def promote(model: Model, feeds: Feeds) -> None:
     _check_fits_the_input(model, feeds)
-    messages = promotion_messages(model, _first_unseen_verdict(model, feeds))
+    messages = promotion_messages(model, _first_unseen_verdict(model, feeds), feeds.cases_id())
     # One id for all promoters: a second one fences the first, so their chunks never mix.
     with transaction(feeds.cluster.settings, "promote") as producer:
         send(producer, feeds.topics.models, 0, messages)

@@ -22,6 +22,7 @@ class Findings:
     confirmed: int = 0
     unverified: list[tuple[range, str]] = field(default_factory=list)
     difference: str = ""  # the first
+    obstacle: str = ""  # what ended the latest replay early
 
     def cannot_verify(self, span: range, why: str) -> None:
         if span:

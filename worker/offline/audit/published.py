@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.batch import id_keys
+from ingest.ccr.layout import MAX_ID_BYTES
 from worker.kafka.feeds import Feeds
 from worker.kafka.group.stored import Stored
-from worker.kafka.messages.events import unpack_event
+from worker.kafka.messages.events import Event, unpack_event
 
 EVENT = np.dtype(
     [("id", "u8"), ("time", "i8"), ("score", "u8"), ("alert", "?"), ("model", "S12"), ("copies", "u2")]
 )
+_LONGEST_TEXT = MAX_ID_BYTES + 1
 
 
 class Published:
@@ -33,13 +35,16 @@ class Published:
             for partition, span in self.spans.items()
         }
         topic = feeds.topics.alerts
-        spans = feeds.cluster.spans(topic)
+        spans = feeds.reader.decided_spans(topic)
+        since_ms = {each.partition: _input_since_ms(each) for each in partitions}
         input_ends = feeds.cluster.ends(feeds.topics.transactions, self.spans)
         firsts: dict[tuple[int, int], int] = {}
         for home, messages in feeds.reader.read(topic, spans):
             rows = defaultdict(list)
-            for event in filter(None, (unpack_event(message.value()) for message in messages)):
-                rows[event["partition"]].append(event)
+            for message in messages:
+                event = unpack_event(message.value())
+                if event and _fits(event) and message.timestamp()[1] >= since_ms.get(event["partition"], 0):
+                    rows[event["partition"]].append(event)
             for partition in rows.keys() & self.spans.keys():
                 offsets = self._store(partition, rows[partition])
                 firsts.setdefault((home, partition), int(offsets[0]))
@@ -50,23 +55,35 @@ class Published:
                 first = firsts.get((home, partition), span.stop)
                 self.expired_before[partition] = max(self.expired_before[partition], first)
 
-    def _store(self, partition: int, events: list[dict[str, object]]) -> NDArray[np.int64]:
+    def _store(self, partition: int, events: list[Event]) -> NDArray[np.int64]:
         def column(name: str, dtype: str) -> NDArray[np.generic]:
             return np.array([event.get(name) for event in events], dtype)
+
+        def texts(name: str) -> NDArray[np.bytes_]:
+            return np.array([str(each.get(name))[:_LONGEST_TEXT].encode(errors="replace") for each in events])
 
         span, table = self.spans[partition], self.events[partition]
         offsets = np.array([event["offset"] for event in events], np.int64)
         self.first_offsets[partition] = min(self.first_offsets.get(partition, span.stop), int(offsets.min()))
         held = (offsets >= span.start) & (offsets < span.stop)
         rows = offsets[held] - span.start
-        table["id"][rows] = id_keys(np.array([str(event["id"]).encode() for event in events]))[held]
+        table["id"][rows] = id_keys(texts("id"))[held]
         table["time"][rows] = column("time", "i8")[held]
         table["score"][rows] = column("score", "f8").view("u8")[held]
         table["alert"][rows] = column("alert", "?")[held]
-        table["model"][rows] = np.array([str(event.get("model")).encode() for event in events])[held]
+        table["model"][rows] = texts("model")[held]
         np.add.at(table["copies"], rows, 1)
         self.has_unflagged |= not column("alert", "?").all()
         return offsets
+
+
+def _fits(event: Event) -> bool:
+    return bool(abs(event["offset"]) < 2**63 and abs(event["time"]) < 2**63)
+
+
+def _input_since_ms(stored: Stored) -> int:
+    latest = next(stored.snapshots(), None)
+    return latest.position.input_since_ms if latest else 0
 
 
 def scored_until(stored: Stored) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ingest.errors import InputError
-from model.shard.shard import STEP_VERSION
+from model.shard.shard import STEP_VERSION, NonFiniteError
 from worker.kafka.group.progress import Progress, Replay
 from worker.kafka.group.stored import Stored
 from worker.kafka.messages.journal import Entry, Kind
@@ -27,15 +27,16 @@ def audit_partition(stored: Stored, published: Published) -> Findings:
             ):
                 continue
             if _can_start_from(snapshot, stored) and position.next_offset <= end:
-                findings.cannot_verify(
-                    range(done, position.next_offset),
-                    "no kept snapshot or input covers it, or `recover` skipped it",
-                )
+                why = findings.obstacle or "no kept snapshot or input covers it, or `recover` skipped it"
+                findings.cannot_verify(range(done, position.next_offset), why)
+                findings.obstacle = ""
                 done, entries_done = _audit_segment(snapshot, journal, stored, published, findings)
     except DifferenceError as difference:
         findings.difference = str(difference)
         return findings
-    findings.cannot_verify(range(done, end), "no kept snapshot with its input leads there")
+    findings.cannot_verify(
+        range(done, end), findings.obstacle or "no kept snapshot with its input leads there"
+    )
     return findings
 
 
@@ -73,6 +74,11 @@ def _audit_segment(
         span = range(snapshot.position.next_offset, min(stop, stored.input.stop))
         replay.run(span, lambda parsed, scored: comparison.check(parsed, scored, progress.shard.model.id))
         comparison.check_nothing_else(span.stop)
-    except InputError as error:
-        findings.cannot_verify(range(comparison.done, stop), str(error))
+    except NonFiniteError:
+        raise DifferenceError(
+            f"offset {comparison.done} or later: the replay's scores are not finite"
+        ) from None
+    except InputError as error:  # a later snapshot may lead further
+        findings.obstacle = str(error)
+        return comparison.done, snapshot.position.entries
     return stop, stored.checkpoint.entries if cut is None else cut.sequence + 1
