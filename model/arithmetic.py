@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ingest.jit import Floats, kernel
+from ingest.jit import Floats, Keys, kernel
 
 _LN2_HIGH = 6.93147180369123816490e-01  # its low bits are zero, so multiples of it are exact
 _LN2_LOW = 1.90821492927058770002e-10
@@ -67,3 +67,11 @@ def uniform(counter: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 9007199254740992.0
+
+
+@kernel
+def uniforms(keys: Keys) -> Floats:
+    draws = np.empty(len(keys))
+    for row in range(len(keys)):
+        draws[row] = uniform(keys[row])
+    return draws

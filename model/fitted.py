@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from types import NoneType, UnionType
-from typing import cast, get_args, get_type_hints
+from typing import Any, cast, get_args, get_type_hints
 
 import numpy as np
 from numba.core.errors import NumbaError
@@ -147,7 +147,7 @@ def check_fields(record: object) -> None:
             raise ValueError(f"its {name} is of the wrong type, or out of range")
 
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def _is_a(value: object, kind: object) -> bool:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ingest.errors import InputError
+from ingest.jit import Floats
 from model.arithmetic import sigmoids
+from model.boosted import calibration
 from model.boosted.importance import importance, typical_score
 from model.boosted.learner import BoostedLearner, Progress, Setting
 from model.boosted.memory import DELAYS, LONG_AGO_MS, Memory, capacity_for
@@ -16,14 +18,14 @@ from model.boosted.store import Rows, Store
 from model.boosted.trees.forest import Forest, Scorer, blank_forest, constant_forest
 from model.boosted.trees.pulls import Evidence
 from model.history import History
-from model.objective import UNLABELLED
+from model.objective import CASE, UNLABELLED
 
 DEFAULT_C = 0.8
 
 _SAMPLE_BYTES = 64_000_000
 _MOST_SAMPLED_ROWS = 80_000
 _GROWTH = GROWTH._replace(rows=4000)
-_ROUNDS = ROUNDS
+_ENOUGH_TESTED_CASES = 150
 _SEEDS_PER_FIT = 1_000_003
 
 
@@ -38,22 +40,38 @@ def fit(history: History, c: float = DEFAULT_C, seed: int = 0) -> BoostedLearner
     # A history that does not fit is sampled twice: blindly, then by the scores that this gave.
     forest = constant_forest(0.0)
     if history.records >= sampled_rows:
-        forest = _boost(_sample(history, forest, sampled_rows, seed).rows, c, ROUNDS // 2, seed)
+        forest = _boost(_evidence(_sample(history, forest, sampled_rows, seed).rows, c), seed)
     store = _sample(history, forest, min(sampled_rows, history.records + 1), seed)
-    forest = _boost(store.rows, c, _ROUNDS, seed)
+    tests = _cross_validate(store.rows, c, seed)
+    forest = calibration.calibrated(_boost(_evidence(store.rows, c), seed), tests, float(c))
 
     memory = Memory(store, np.full(DELAYS, history.label_delay_ms, np.int64), typical=1.0)
     memory.thin(capacity, forest, clock_ms=0)
     memory = Memory.restore(memory.state(), len(columns))  # in a store of the live size
     setting = Setting(float(c), history.statistics.features, int(history.end_ms))
-    progress = Progress(seed + _ROUNDS, forest.trees, memory.cases)
-    return BoostedLearner(setting, columns, memory, forest, blank_forest(0), progress)
+    progress = Progress(seed + ROUNDS, forest.trees, memory.cases)
+    return BoostedLearner(setting, columns, memory, forest, blank_forest(0), tests, progress)
 
 
-def _boost(rows: Rows, c: float, rounds: int, seed: int) -> Forest:
-    evidence = Evidence(rows.codes, rows.status, rows.weights, float(c))
+def _evidence(rows: Rows, c: float) -> Evidence:
+    return Evidence(rows.codes, rows.status, rows.weights, float(c))
+
+
+def _cross_validate(rows: Rows, c: float, seed: int) -> Floats:
+    tests, evidence, tested_cases = np.zeros(calibration.SHAPE), _evidence(rows, c), 0
+    for trial in range(calibration.FOLDS):
+        left_out = calibration.fold(rows.keys, -1 - trial)
+        forest = _boost(calibration.leaving_out(evidence, left_out), seed)
+        calibration.note_test(tests, forest, evidence, left_out)
+        tested_cases += int(np.count_nonzero(left_out & (rows.status == CASE)))
+        if tested_cases >= _ENOUGH_TESTED_CASES:
+            break
+    return tests
+
+
+def _boost(evidence: Evidence, seed: int) -> Forest:
     forest = base_rate_forest(evidence)
-    for number in range(rounds):
+    for number in range(ROUNDS):
         forest = extend(forest, evidence, _GROWTH, round_seed(seed + number))
     return forest
 

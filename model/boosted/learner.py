@@ -14,6 +14,7 @@ import numpy as np
 
 from ingest.jit import Bytes, Floats, Ints
 from model.arithmetic import exp, sigmoid
+from model.boosted import calibration
 from model.boosted.importance import admit
 from model.boosted.memory import Memory
 from model.boosted.rounds import GROWTH, ROUNDS, base_rate_forest, extend, round_seed
@@ -28,6 +29,7 @@ _NEW_CASES_PER_DRAFT = 0.08
 _NEW_ROWS_PER_DRAFT = 0.5
 _LEAST_CASES_PER_DRAFT = 8.0
 _LEAST_ROWS_PER_ROUND = 64
+_DRAFTS_PER_TRIAL = 8  # the last of them only measures calibration
 
 _RECORDS_BETWEEN_SCOUTS = 2048  # of the whole group
 _SCORED_AHEAD = 2048  # records whose scores are wasted, at most, when the forest changes
@@ -68,11 +70,12 @@ class BoostedLearner:
         memory: Memory,
         forest: Forest,
         draft: Forest,
+        tests: Floats,
         progress: Progress,
     ) -> None:
-        """Trees and memory number the features by their place in `columns`."""
+        """Trees and memory number the features by their place in `columns`. `tests` is for calibration."""
         self._setting, self._columns, self._memory = setting, columns, memory
-        self._draft, self._progress = draft, progress
+        self._draft, self._tests, self._progress = draft, tests, progress
         self._use(forest)
 
     @property
@@ -155,6 +158,7 @@ class BoostedLearner:
             "memory": self._memory.state(),
             "forest": self._forest._asdict(),
             "draft": self._draft._asdict(),
+            "tests": self._tests,
             "progress": asdict(self._progress),
         }
 
@@ -167,10 +171,13 @@ class BoostedLearner:
             forest, draft = Forest(**state["forest"]), Forest(**state["draft"])
             forest.check(len(columns))
             draft.check(len(columns))
+            tests = state["tests"]
+            if (tests.shape, tests.dtype) != (calibration.SHAPE, np.float64) or not (tests >= 0).all():
+                raise ValueError("its calibration has counts that cannot exist")
             memory, progress = Memory.restore(state["memory"], len(columns)), Progress(**state["progress"])
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"it is not a boosted learner's state: {error}") from error
-        return cls(setting, columns, memory, forest, draft, progress)
+        return cls(setting, columns, memory, forest, draft, tests, progress)
 
     @property
     def _is_patched(self) -> bool:
@@ -235,16 +242,25 @@ class BoostedLearner:
             progress.next_scout_record = progress.records + int(_RECORDS_BETWEEN_SCOUTS / weight) + 1
 
     def _round(self, clock_ms: int) -> None:
-        progress, evidence = self._progress, self._memory.evidence(self._setting.c, clock_ms)
+        progress, everything = self._progress, self._memory.evidence(self._setting.c, clock_ms)
+        trial, place = divmod(progress.rounds // ROUNDS, _DRAFTS_PER_TRIAL)
+        is_trial = place == _DRAFTS_PER_TRIAL - 1
+        left_out = calibration.fold(self._memory.store.rows.keys, trial) & is_trial
+        evidence = calibration.leaving_out(everything, left_out)
         draft = self._draft if self._draft.trees else base_rate_forest(evidence)
-        self._draft = extend(draft, evidence, GROWTH, self._next_seed())
+        self._draft = draft = extend(draft, evidence, GROWTH, self._next_seed())
         progress.rounds += 1
-        progress.rounds_due -= 1
+        progress.rounds_due -= not is_trial  # a trial must not delay the next real draft
         progress.cases = self._memory.cases
         progress.scout_wanted |= self._is_patched  # its values follow the records that it has raised
-        if progress.rounds % ROUNDS == 0:
-            self._use(self._draft)
-            progress.settled_trees, self._draft = self._draft.trees, blank_forest(0)
+        if progress.rounds % ROUNDS:
+            return
+        self._draft = blank_forest(0)
+        if is_trial:
+            calibration.note_test(self._tests, draft, everything, left_out)
+        else:
+            self._use(calibration.calibrated(draft, self._tests, self._setting.c))
+            progress.settled_trees = draft.trees
             progress.scout_wanted, progress.next_scout_record = True, progress.records
 
     def _scout(self, clock_ms: int) -> None:

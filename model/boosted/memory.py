@@ -10,7 +10,7 @@ from ingest.jit import Floats, Ints
 from model.arithmetic import sigmoids
 from model.boosted.importance import importance, typical_score
 from model.boosted.store import Rows, Store
-from model.boosted.trees.forest import Forest, Scorer
+from model.boosted.trees.forest import Forest, logits_of
 from model.boosted.trees.pulls import Evidence, total
 from model.learner import State
 from model.objective import CASE, CLEARED, UNLABELLED
@@ -58,7 +58,7 @@ class Memory:
     def thin(self, capacity: int, forest: Forest, clock_ms: int) -> None:
         rows = self.store.rows
         maturity = self._fade(capacity, clock_ms)
-        scores = sigmoids(Scorer(forest, np.arange(rows.codes.shape[1]))(rows.codes))
+        scores = sigmoids(logits_of(forest, rows.codes))
         self.typical = typical_score(rows, scores)
         if self.store.size >= capacity:
             early = min(1.0, _EARLY_PLACES_SHARE * _mature_over_early(rows, maturity))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from ingest.jit import Floats, Ints
+from ingest.jit import Flags, Floats, Ints
 from model.arithmetic import log
 from model.boosted.trees.forest import Forest, constant_forest, join
 from model.boosted.trees.growing import SEED_STRIDE, grow
@@ -13,10 +15,10 @@ from model.boosted.trees.screening import feature_significance
 from model.boosted.trees.shaping import Growth
 from model.objective import CASE
 
-ROUNDS = 12  # that make a whole forest
+ROUNDS = 6  # that make a whole forest
 GROWTH = Growth(
     trees=16,
-    rate=0.06,
+    rate=0.08,
     leaf_prior=2.0,
     split_prior=0.5,
     least_gain=4.0,
@@ -26,9 +28,12 @@ GROWTH = Growth(
 )
 
 _MOST_CANDIDATES = 64  # a table this narrow is not screened
-_LEAST_CANDIDATES = 8
-_SIGNIFICANCE_MARGIN = 4.0  # over 2·ln(features), the χ² that the luckiest noise feature reaches
-_USES_FOR_HALF_THE_BAR = 8
+_LEAST_CANDIDATES = 4
+_SIGNIFICANCE_MARGIN = 8.0  # over 2·ln(features), the χ² that the luckiest noise feature reaches
+_USES_FOR_HALF_THE_BAR = 3
+# A feature may matter only among high or low scores, so each round screens another band of them.
+# A band's ends are quantiles of the cases' scores.
+_BANDS = ((0.0, 1.0), (0.0, 0.25), (0.25, 1.0), (0.0, 0.1), (0.0, 1.0), (0.0, 0.5))
 _HIGHEST_BASE_RATE = 0.9
 
 
@@ -46,8 +51,15 @@ def base_rate_forest(evidence: Evidence) -> Forest:
 def extend(forest: Forest, evidence: Evidence, growth: Growth, seed: int) -> Forest:
     """The forest with one more round of trees."""
     odds, pulls = standing(forest, evidence)
-    features = _candidates(forest, evidence, pulls, 2 * growth.rows, seed)
+    is_screened = _in_band(odds, evidence.status == CASE, *_BANDS[forest.trees // growth.trees % len(_BANDS)])
+    features = _candidates(forest, evidence, pulls * is_screened, 2 * growth.rows, seed)
     return join(forest, grow(evidence, odds, pulls, np.ones(len(odds)), features, growth, seed + SEED_STRIDE))
+
+
+def _in_band(odds: Floats, is_case: Flags, low: float, high: float) -> Flags:
+    edges = np.concatenate([[-np.inf], np.sort(odds[is_case]), [np.inf]])
+    last = len(edges) - 1
+    return np.asarray((edges[int(low * last)] < odds) & (odds <= edges[math.ceil(high * last)]))
 
 
 def _candidates(forest: Forest, evidence: Evidence, pulls: Floats, rows: int, seed: int) -> Ints:

@@ -43,8 +43,8 @@ class Store:
 
     def add(self, rows: Rows) -> None:
         stop = self.size + len(rows.keys)
-        for column, values in zip(self._space, rows, strict=True):
-            column[self.size : stop] = values
+        for field in range(len(rows)):
+            self._space[field][self.size : stop] = rows[field]
         self.size = stop
 
     def remove(self, key: int, least_status: int) -> None:

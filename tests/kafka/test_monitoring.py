@@ -21,22 +21,22 @@ PREFIX_BYTES = 57  # id, time and marker
 ABORTING = """
 import os
 from worker.kafka.group.commit import Committer, KafkaError, KafkaException
-membership = Committer._membership
-def refuse(self):
+send_offsets = Committer._send_offsets
+def refuse(*arguments):
     if os.path.exists({switch!r}):
         raise KafkaException(KafkaError(KafkaError.ILLEGAL_GENERATION, txn_requires_abort=True))
-    return membership(self)
-Committer._membership = refuse
+    send_offsets(*arguments)
+Committer._send_offsets = refuse
 """
 STICKING = """
 import os, time
-from worker.kafka.group.loop import Worker
-consume = Worker._consume
+from worker.kafka.group.loop import _Member
+consume = _Member._consume
 def stick(self):
     while os.path.exists({switch!r}):
         time.sleep(0.05)
     consume(self)
-Worker._consume = stick
+_Member._consume = stick
 """
 
 

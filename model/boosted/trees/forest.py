@@ -7,7 +7,7 @@ through a tree in vector instructions.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from ingest.codes import ABOVE_MAXIMUM, BELOW_MINIMUM, EMPTY, FIRST_BIN, LAST_BI
 from ingest.jit import Bytes, Flags, Floats, Ints, kernel
 
 LEAVES = 16
-BLOCK = 128  # records that go through a tree together
+BLOCK = 256  # records that go through a tree together
 
 # A code's rank is its place in this order: the codes that have a size first, then the others.
 _ORDERED = [BELOW_MINIMUM, *range(FIRST_BIN, LAST_BIN + 1), ABOVE_MAXIMUM]
@@ -52,7 +52,8 @@ class Forest(NamedTuple):
 
     def check(self, features: int) -> None:
         """Raise ValueError unless the kernels, which check no index, can walk it."""
-        for column, blank in zip(self, blank_forest(self.trees), strict=True):
+        columns: tuple[NDArray[Any], ...] = self
+        for column, blank in zip(columns, blank_forest(self.trees), strict=True):
             if (column.shape, column.dtype) != (blank.shape, blank.dtype):
                 raise ValueError("the arrays of its trees do not fit together")
         asked = self.feature[self.in_use]
@@ -83,7 +84,7 @@ def constant_forest(logit: float) -> Forest:
 
 
 def join(first: Forest, second: Forest) -> Forest:
-    return Forest._make(np.concatenate(pair) for pair in zip(first, second, strict=True))
+    return Forest._make(map(np.concatenate, zip(first, second, strict=True)))
 
 
 class Scorer:
@@ -101,10 +102,15 @@ class Scorer:
         return _logits(self._forest, self._columns, codes)
 
 
+def logits_of(forest: Forest, codes: Bytes) -> Floats:
+    """For rows that hold the forest's own features, in order."""
+    return Scorer(forest, np.arange(codes.shape[1]))(codes)
+
+
 @kernel
 def moves(leaf: np.uint8, rank: np.uint8, source: np.uint8, low: np.uint8, span: np.uint8) -> np.bool_:
     """Whether a split takes a record. A rank below `low` wraps round to one past any span."""
-    return (leaf == source) & (np.uint8(np.int64(rank) - low) <= span)
+    return np.bool_((leaf == source) & (np.uint8(np.int64(rank) - low) <= span))
 
 
 @kernel
@@ -117,16 +123,18 @@ def _logits(forest: Forest, columns: Ints, codes: Bytes) -> Floats:
         block = logits[first : first + BLOCK]
         for row in range(len(block)):
             for slot in range(len(columns)):
-                ranks[slot, row] = RANK[codes[first + row, np.uint64(columns[slot])]]
+                ranks[slot, row] = RANK[codes[np.uint64(first + row), np.uint64(columns[slot])]]
         for tree in range(len(splits)):
             for row in range(BLOCK):
                 leaves[row] = 0
             for split in range(splits[tree]):
-                slot, divided = np.uint64(feature[tree, split]), source[tree, split]
+                asked, divided = np.uint64(feature[tree, split]), source[tree, split]
                 start, extent, target = low[tree, split], span[tree, split], np.uint8(split + 1)
                 for row in range(BLOCK):
                     leaf = leaves[row]
-                    leaves[row] = target if moves(leaf, ranks[slot, row], divided, start, extent) else leaf
+                    # A new leaf's number is the highest so far, and this form compiles to the fewest steps.
+                    moved = moves(leaf, ranks[asked, row], divided, start, extent)
+                    leaves[row] = max(leaf, np.uint8(target * moved))
             for row in range(len(block)):
                 block[row] += value[tree, leaves[row]]
     return logits

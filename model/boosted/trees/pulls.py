@@ -8,7 +8,7 @@ import numpy as np
 
 from ingest.jit import Bytes, Floats, Ints, kernel
 from model.arithmetic import exp, uniform
-from model.boosted.trees.forest import Forest, Scorer
+from model.boosted.trees.forest import Forest, logits_of
 from model.boosted.trees.splitting import DOWN, UP, Counts
 from model.objective import CASE, logit_gradient
 
@@ -48,7 +48,7 @@ def total(values: Floats) -> float:
 
 def standing(forest: Forest, evidence: Evidence) -> tuple[Floats, Floats]:
     """Each record's odds of being a case under the forest, and its pull."""
-    odds = _odds(Scorer(forest, np.arange(evidence.features))(evidence.codes))
+    odds = _odds(logits_of(forest, evidence.codes))
     pulls = np.empty(len(odds))
     measure_pulls(evidence, odds, pulls)
     return odds, pulls

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingest.batch import Batch, id_keys
-from ingest.jit import Bytes, Floats, Keys, kernel
-from model.arithmetic import uniform
+from ingest.jit import Bytes, Floats
+from model.arithmetic import uniforms
 
 _SAMPLE_RECORDS = 4096
 _SALT = 0x5A3D1E  # the budget draws on the same ids
@@ -13,15 +13,7 @@ _SALT = 0x5A3D1E  # the budget draws on the same ids
 
 def id_draws(ids: NDArray[np.bytes_]) -> Floats:
     """A number in [0, 1) for each id."""
-    return _uniforms(id_keys(ids) ^ np.uint64(_SALT))
-
-
-@kernel
-def _uniforms(keys: Keys) -> Floats:
-    draws = np.empty(len(keys))
-    for row in range(len(keys)):
-        draws[row] = uniform(keys[row])
-    return draws
+    return uniforms(id_keys(ids) ^ np.uint64(_SALT))
 
 
 class HashSample:
