@@ -20,6 +20,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 chaos: $(VENV)/.dev
+	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.kafka.chaos --seed $(SEED) --faults 200
 
 bench: $(VENV)/.bench

@@ -130,6 +130,23 @@ class Broker:
         logs = "".join(log.read_text()[-3000:] for log in self.folder.glob("*.log"))
         raise RuntimeError(f"Kafka did not start:\n{logs}")
 
+    def wait_until_in_sync(self):
+        """Only then can another node be lost without loss."""
+        self.wait_until_ready()
+        client = Producer({"bootstrap.servers": self.bootstrap, "log_level": 0})
+        deadline = time.monotonic() + START_TIMEOUT_S
+        while time.monotonic() < deadline:
+            with contextlib.suppress(KafkaException):
+                topics = client.list_topics(timeout=5).topics.values()
+                if all(
+                    len(each.isrs) == len(self.ports)
+                    for topic in topics
+                    for each in topic.partitions.values()
+                ):
+                    return
+            time.sleep(0.2)
+        raise RuntimeError("a replica did not catch up")
+
     def _format(self, node, cluster_id):
         listener = f"PLAINTEXT://127.0.0.1:{self.ports[node]}"
         controller = f"127.0.0.1:{self.controller_port}"

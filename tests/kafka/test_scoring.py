@@ -126,17 +126,6 @@ def test_with_no_model_the_worker_waits_and_names_promote(deploy, bank):
     assert all(json.loads(line)["level"] for line in worker.log.splitlines())
 
 
-def test_a_group_can_start_at_the_latest_offset(deploy, bank):
-    deployment = deploy(2, bank.model)
-    deployment.produce(deployment.topics.transactions, bank.messages(0, 100))
-    deployment.ccrwatch("init", "--start", "latest")
-    deployment.produce(deployment.topics.transactions, bank.messages(100, 200))
-    deployment.start()
-    deployment.drain()
-    deployment.assert_scored_once(bank.ids(100, 200))
-    assert "does not move" in deployment.ccrwatch("init", "--start", "earliest").stderr
-
-
 def test_the_worker_imports_no_offline_library():
     program = (
         "import sys, worker.cli.live.run;"

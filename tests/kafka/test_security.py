@@ -216,7 +216,7 @@ def test_a_failure_to_connect_names_its_cause_within_30_seconds(guarded, deploym
         "-Xsasl.mechanism=SCRAM-SHA-256": "SCRAM-SHA-512",
         "-Xsecurity.protocol=plaintext": "security.protocol",
         "-Xsecurity.protocol=ssl": "security.protocol",
-        f"--bootstrap={guarded.broker.bootstrap}": "PLAINTEXT broker listener",
+        f"--bootstrap={guarded.broker.bootstrap}": "SSL_HANDSHAKE",
         f"--bootstrap=127.0.0.1:{free_port()}": "Connection refused",
     }
     # All at once, since several can only wait for the timeout.

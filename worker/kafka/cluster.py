@@ -18,7 +18,7 @@ REQUEST_TIMEOUT_S = 20
 
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 # A listener that expects TLS or SASL hangs up on a client without it, and librdkafka reports nothing.
-_NO_REPORTED_CAUSE = "timed out; check the address, and that security.protocol is the listener's"
+_ADVICE = "check the address, and that security.protocol is the listener's"
 _LEADER_MOVING = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
@@ -52,9 +52,8 @@ class Cluster:
                     raise InputError(f"{self.settings.bootstrap} refused us: {errors[code]}") from error
                 if time.monotonic() > deadline:
                     cause = errors.get(KafkaError._TRANSPORT) or errors.get(KafkaError._RESOLVE)
-                    raise InputError(
-                        f"no Kafka broker answers at {self.settings.bootstrap}: {cause or _NO_REPORTED_CAUSE}"
-                    ) from error
+                    what = f"no Kafka broker answers at {self.settings.bootstrap}: {cause or 'timed out'}"
+                    raise InputError(f"{what}; {_ADVICE}") from error
 
     def find(self, topic: str) -> Shape | None:
         asked = self.admin.describe_topics(TopicCollection([topic]), request_timeout=REQUEST_TIMEOUT_S)

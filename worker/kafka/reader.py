@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import countOf
 from threading import Event
@@ -82,6 +82,8 @@ class Reader:
             return
         with self._borrowed() as consumer:
             consumer.assign([TopicPartition(topic, each, spans[each].start) for each in stops])
+            with suppress(KafkaException):  # unasked, the client takes up to a second to find the leaders
+                consumer.list_topics(topic, timeout=1)
             deadline = time.monotonic() + self._stall_s
             while stops:
                 self._check_cancelled()
@@ -193,9 +195,9 @@ def headers_of(message: Message) -> dict[str, str]:
     null pointer in it, which ends the process if it is touched. The collector can see it safely.
     """
     try:
-        found = message.headers() or []
+        found = _raw_headers(message) or []
     except SystemError:
-        found = message.headers() or []
+        found = _raw_headers(message) or []
     pairs = cast(list[tuple[str, Any]], [pair for pair in found if len(gc.get_referents(pair)) == 2])
     if len(pairs) < len(found):
         message.set_headers(pairs)
@@ -205,6 +207,11 @@ def headers_of(message: Message) -> dict[str, str]:
 def share_their_headers(messages: list[Message]) -> bool:
     """Runs no Python per message. After a False, only `headers_of` may look at their headers."""
     try:
-        return countOf(map(Message.headers, messages), messages[0].headers()) == len(messages)
+        return countOf(map(Message.headers, messages), _raw_headers(messages[0])) == len(messages)
     except SystemError:
         return False
+
+
+def _raw_headers(message: Message) -> Any:
+    """Through `map`: a direct call, once the interpreter has specialised it, leaves the error pending."""
+    return next(map(Message.headers, [message]))

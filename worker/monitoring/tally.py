@@ -7,7 +7,7 @@ from ingest.jit import Bytes, Floats
 from model.shard.shard import Scored
 from worker.kafka.messages.records import Parsed
 
-_SAMPLED_A_BATCH, _SAMPLED_BATCHES = 16, 4
+_SAMPLED_A_BATCH, _SAMPLED_BATCHES = 64, 4
 
 
 @dataclass

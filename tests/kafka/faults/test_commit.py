@@ -21,7 +21,7 @@ def test_a_crash_at_each_step_of_the_commit_loses_and_repeats_nothing(deploy, ba
     for number, step in enumerate(STEPS):
         traffic.send(100)
         deployment.produce(deployment.topics.transactions, [{"value": f"junk {number}".encode()}])
-        deployment.ccrwatch("label", "--at", f"0:{number}", "--case-type", "N9")
+        deployment.ccrwatch("label", traffic.ids[-1], "--case-type", "N9")
         crash = prelude(injections.signal_at, step, "SIGKILL")
         worker = deployment.start(*SAME_WORKER, "--snapshot-records", 120, prelude=crash)
         assert worker.process.wait(TIMEOUT_S) == -signal.SIGKILL, worker.log

@@ -1,0 +1,133 @@
+"""Random faults on three brokers, while records, labels and promotions keep coming. `make chaos` runs it.
+
+The seed fixes the order of the faults; their timing is the machine's.
+"""
+
+import argparse
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.bank import Bank
+from tests.kafka.broker import Broker
+from tests.kafka.deployment import Deployment, wait_for
+from tests.kafka.faults import injections
+from tests.kafka.faults.actions import Traffic
+
+PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 2, 100, 10
+FLAGS = ("--snapshot-records", 500)
+
+
+class Storm:
+    def __init__(self, broker, deployment, bank, seed):
+        self.broker, self.deployment, self.bank = broker, deployment, bank
+        self.random, self.traffic = random.Random(seed), Traffic(deployment, bank)
+        self.workers = [deployment.start(*FLAGS) for _ in range(WORKERS)]
+        self.junk = 0
+        self.chances = {
+            self.kill: 5,
+            self.redeploy: 4,
+            self.freeze: 2,
+            self.crash_in_a_commit: 4,
+            self.fail_a_commit: 3,
+            self.restart_a_broker: 1,
+            self.promote: 1,
+            self.send_junk: 1,
+        }
+
+    def strike(self):
+        (fault,) = self.random.choices(list(self.chances), list(self.chances.values()))
+        self.random.shuffle(self.workers)
+        time.sleep(self.random.random())
+        if scored := self.traffic.ids[:-RECORDS_A_SECOND]:
+            self.deployment.ccrwatch(
+                "label", scored[-1], "--verdict", self.random.choice(["case", "cleared"])
+            )
+        fault()
+        for worker in self.workers:
+            assert worker.process.poll() is None, f"an unplanned exit:\n{worker.log}"
+        if self.random.random() < 0.5:  # or the next fault lands in this one's wake
+            self.deployment.drain()
+        return fault.__name__
+
+    def kill(self):
+        self.workers.pop().kill()
+        self.workers.append(self.deployment.start(*FLAGS))
+
+    def redeploy(self):
+        self.workers.pop().stop()
+        self.workers.append(self.deployment.start(*FLAGS))
+
+    def freeze(self):
+        self.workers[0].process.send_signal(signal.SIGSTOP)
+        time.sleep(self.random.uniform(1, 7))  # to either side of the session's and the transaction's end
+        self.workers[0].process.send_signal(signal.SIGCONT)
+
+    def crash_in_a_commit(self):
+        crash = injections.prelude(injections.signal_at, self.random.choice(injections.STEPS), "SIGKILL")
+        doomed = self.deployment.start(*FLAGS, prelude=crash)
+        wait_for(doomed.process.poll, lambda: doomed.log)
+        assert doomed.process.returncode == -signal.SIGKILL, doomed.log
+
+    def fail_a_commit(self):
+        failure = self.random.choice([injections.abort_at, injections.lose_producer_at])
+        prelude = injections.prelude(failure, self.random.choice(["half sent", "all sent", "offsets sent"]))
+        self.workers.append(self.deployment.start(*FLAGS, prelude=prelude))
+        self.workers[-1].wait_for_log("injected")
+        self.workers.pop(0).stop()
+
+    def restart_a_broker(self):
+        node = self.random.choice([2, 3])
+        self.broker.stop(node, self.random.choice([signal.SIGKILL, signal.SIGTERM]))
+        self.broker.start(node)
+        self.broker.wait_until_in_sync()
+
+    def promote(self):
+        self.deployment.ccrwatch("promote", self.bank.model, "--alerts-per-day", self.random.randint(5, 50))
+
+    def send_junk(self):
+        self.deployment.produce(self.deployment.topics.transactions, [{"value": b"junk"}])
+        self.junk += 1
+
+    def check(self):
+        deployment = self.deployment
+        self.traffic.assert_scored_once()
+        assert len(deployment.read(deployment.topics.dead_letters)) == self.junk
+        cases = [message.offset() for message in deployment.read(deployment.topics.cases)]
+        for entries in deployment.journal().values():
+            applied = [entry["subject"] for entry in entries if entry["kind"] == "verdict"]
+            assert applied == cases[: len(applied)]
+            assert len(applied) >= len(cases) - 2  # the last may still wait for event time
+        for worker in self.workers:
+            worker.stop()
+        return (
+            f"{len(self.traffic.ids):,} records scored once, {len(cases)} verdicts applied once by each shard"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--faults", type=int, default=200)
+    arguments = parser.parse_args()
+    with TemporaryDirectory(prefix="ccrwatch-chaos-") as scratch, Broker(3) as broker:
+        records = 2 * (arguments.faults + 20) * SECONDS_A_FAULT * RECORDS_A_SECOND
+        bank = Bank.simulate(Path(scratch), records, 40, "--seed", arguments.seed)
+        with closing(Deployment(broker.bootstrap, Path(scratch))) as deployment:
+            deployment.ccrwatch("init", "--partitions", PARTITIONS)
+            deployment.ccrwatch("promote", bank.model)
+            storm, faults = Storm(broker, deployment, bank, arguments.seed), Counter()
+            with storm.traffic.flowing(RECORDS_A_SECOND):
+                for number in range(1, arguments.faults + 1):
+                    faults[name := storm.strike()] += 1
+                    print(number, name, flush=True)
+                time.sleep(3)
+            print(f"{dict(faults)}\n{storm.check()}; the audit passed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Brokers that die under a running worker."""
+
+from contextlib import closing, contextmanager
+
+from tests.kafka.broker import Broker
+from tests.kafka.deployment import Deployment, wait_for
+from tests.kafka.faults.actions import Traffic
+
+
+@contextmanager
+def under_load(nodes, bank, folder):
+    with Broker(nodes) as broker, closing(Deployment(broker.bootstrap, folder)) as deployment:
+        deployment.ccrwatch("init", "--partitions", 3)
+        deployment.ccrwatch("promote", bank.model)
+        traffic, worker = Traffic(deployment, bank), deployment.start()
+        with traffic.flowing():
+            scores_more(worker)
+            yield broker, deployment, worker
+        traffic.assert_scored_once()
+        worker.stop()
+
+
+def scores_more(worker):
+    before = worker.metric("ccrwatch_records_total")
+    wait_for(lambda: worker.metric("ccrwatch_records_total") > before + 60, lambda: worker.log)
+
+
+def test_a_worker_outlasts_a_broker_that_is_killed_and_restarted(kafka_installed, bank, tmp_path):
+    with under_load(1, bank, tmp_path) as (broker, _, worker):
+        broker.stop()
+        worker.wait_for_log("Connect")
+        broker.start()
+        scores_more(worker)
+
+
+def test_a_worker_goes_on_when_one_of_three_brokers_is_lost(kafka_installed, bank, tmp_path):
+    with under_load(3, bank, tmp_path) as (broker, deployment, worker):
+        source = deployment.topics.transactions
+        partitions = deployment.cluster.admin.list_topics(source).topics[source].partitions.values()
+        broker.stop(max(partition.leader for partition in partitions))  # never node 1, the controller
+        scores_more(worker)
