@@ -29,7 +29,7 @@ _GROWTH = Growth(
     row_share=1.0,
     feature_share=0.7,
 )
-_MISSED_BELOW_TYPICAL_TIMES = 60.0
+_MISSED_BELOW_TYPICAL_TIMES = 300.0
 _MISSED_BELOW_ODDS = 0.05
 _FADING = 0.92  # a missed case's say, against that of the next one
 _LEAST_MISSED = 4

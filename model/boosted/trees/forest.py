@@ -7,7 +7,7 @@ through a tree in vector instructions.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,8 +52,8 @@ class Forest(NamedTuple):
 
     def check(self, features: int) -> None:
         """Raise ValueError unless the kernels, which check no index, can walk it."""
-        columns: tuple[NDArray[Any], ...] = self
-        for column, blank in zip(columns, blank_forest(self.trees), strict=True):
+        for name, blank in blank_forest(self.trees)._asdict().items():
+            column = getattr(self, name)
             if (column.shape, column.dtype) != (blank.shape, blank.dtype):
                 raise ValueError("the arrays of its trees do not fit together")
         asked = self.feature[self.in_use]
@@ -84,7 +84,7 @@ def constant_forest(logit: float) -> Forest:
 
 
 def join(first: Forest, second: Forest) -> Forest:
-    return Forest._make(map(np.concatenate, zip(first, second, strict=True)))
+    return Forest._make(np.concatenate([first[field], second[field]]) for field in range(len(first)))
 
 
 class Scorer:
