@@ -23,8 +23,8 @@ chaos: $(VENV)/.dev
 	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.kafka.chaos --seed $(SEED) --faults 200
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.speed
+bench: $(VENV)/.bench $(VENV)/quix/.ready
+	$(BIN)/python -m benchmarks.speed --seed $(SEED) $(PARTS)
 
 broker: $(VENV)/.runtime
 	@$(BIN)/python -m tests.kafka.broker $(PORT)
@@ -32,6 +32,12 @@ broker: $(VENV)/.runtime
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccrwatch needs Python 3.11 or later: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+
+# Quix Streams needs an older Kafka client than the constraints allow.
+$(VENV)/quix/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check quixstreams==3.28.1 vowpalwabbit==9.11.9 msgpack numpy
+	@touch $@
 
 $(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .

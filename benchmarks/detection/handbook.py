@@ -1,6 +1,6 @@
 """The Fraud Detection Handbook's protocol, through the command line with a frozen model.
 
-python -m benchmarks.handbook TABLE.parquet [fit's options]
+python -m benchmarks.detection.handbook TABLE.parquet [fit's options]
 
 The table is the simulated card payments of Le Borgne, Siblini, Lebichot and Bontempi,
 Reproducible Machine Learning for Credit Card Fraud Detection (2022), with their 15 features and
@@ -9,14 +9,13 @@ the columns timestamp, label, CUSTOMER_ID and TERMINAL_ID.
 
 import argparse
 import json
-import subprocess
 import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 
-from benchmarks.tables import CCRWATCH
+from benchmarks.processes import ccrwatch
 
 TRAIN_DAYS = date(2018, 7, 25), date(2018, 7, 31)
 TEST_DAYS = date(2018, 8, 8), date(2018, 8, 14)
@@ -54,7 +53,7 @@ def main() -> None:
             f"fit train.ccr --labels labels.csv -o model {' '.join(fit_options)}",
             "backtest test.ccr --model model --frozen --truth truth.csv --json results.json",
         ]:
-            subprocess.run([*CCRWATCH, *command.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            ccrwatch(command, folder)
         results = json.loads((folder / "results.json").read_text())
 
     print(

@@ -1,12 +1,10 @@
 """The thesis's method: its five examples, the recovery of c, its speed, and the simulated bank.
 
-python -m benchmarks.thesis [examples] [c] [speed] [bank]
+python -m benchmarks.detection.thesis [examples] [c] [speed] [bank]
 """
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,13 +13,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.markdown import header, row
+from benchmarks.processes import ccrwatch
 from ingest.simulator import Simulation
 from model.learner import Learner, Records
 from tests.model.thesis.histories import Stream, history_of, saturating, thesis_example
 from tests.model.thesis.reference import Reference
 from worker.cli.thesis_options import fit_thesis
 
-CCRWATCH = [sys.executable, "-c", "from worker.cli.main import main; main()"]
 RARE = 0.001**0.5
 # Features, the share of each trait, intercept and weight; then λ, and the published test AUC.
 EXAMPLES = {
@@ -37,16 +36,6 @@ SEEDS = 20
 
 def fit(stream: Stream, c: float | None = None, seed: int = 0, **options: Any) -> Learner:
     return fit_thesis("thesis", history_of(stream), c, seed, options)[0]
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    print("|---" * len(titles) + "|")
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def examples() -> None:
@@ -114,9 +103,7 @@ def bank() -> None:
     with tempfile.TemporaryDirectory() as folder:
 
         def run(arguments: str) -> None:
-            done = subprocess.run([*CCRWATCH, *arguments.split()], cwd=folder, capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(done.stderr)
+            ccrwatch(arguments, Path(folder))
 
         run("simulate -o . --records 400000 --case-rate 0.002")
         header("`--method`", "AUC", "average precision", "cases caught", "sum of scores over cases")

@@ -1,6 +1,5 @@
 """Drive the default learner over a simulated bank, with no shard around it."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -40,11 +39,10 @@ def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> History
 
 
 class Driver:
-    """Releases each label `delay_ms` after its record, and times the learner's calls alone."""
+    """Releases each label `delay_ms` after its record."""
 
     def __init__(self, learner: Learner, delay_ms: int) -> None:
         self.learner, self.delay_ms = learner, delay_ms
-        self.cpu_s = self.longest_call_s = 0.0
         self._waiting: deque[Verdict] = deque()
 
     def run(self, parts: Iterable[Part]) -> Iterator[tuple[Part, Floats]]:
@@ -59,18 +57,11 @@ class Driver:
         logits = []
         for start, stop in pairwise([0, *cuts[cuts < len(records.keys)], len(records.keys)]):
             piece = Records._make(column[start:stop] for column in records)
-            logits.append(self._timed(self.learner.step, piece, 1.0, np.inf)[0])
+            logits.append(self.learner.step(piece, 1.0, np.inf)[0])
             if stop < len(records.keys):
                 case, now_ms = self._waiting.popleft(), int(records.clock_ms[stop])
                 lesson = Lesson(
                     id_key(case.id), CASE, case.case_type, case.time_ms, case.codes, now_ms, False
                 )
-                self._timed(self.learner.learn, lesson)
+                self.learner.learn(lesson)
         return np.concatenate(logits)
-
-    def _timed(self, call, *arguments):
-        started = time.process_time()
-        result = call(*arguments)
-        spent_s = time.process_time() - started
-        self.cpu_s, self.longest_call_s = self.cpu_s + spent_s, max(self.longest_call_s, spent_s)
-        return result

@@ -1,6 +1,6 @@
 """Held-out AUC of the searched features, beside OptBinning's scorecard and LightGBM.
 
-python -m benchmarks.features_tables TABLE[:LABEL]... [--seeds 10 11 12]
+python -m benchmarks.features.tables TABLE[:LABEL]... [--seeds 10 11 12]
 
 Each table is CSV or Parquet with a 0/1 column, called `label` unless it is named. For each seed,
 all three learn from the same stratified 70% and are tested on the rest. ccrwatch runs `recipe`,
@@ -21,13 +21,13 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import CCRWATCH, measure
+from benchmarks.processes import ccrwatch
 from ingest.jit import Floats
 from ingest.recipe.rules import read_recipe
 from model.fitted import Model
 
 
-def ccrwatch(
+def searched(
     train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame, flags: str
 ) -> tuple[Floats, float, int]:
     """The test scores, the CPU seconds and the number of features."""
@@ -35,7 +35,7 @@ def ccrwatch(
         folder = Path(scratch)
 
         def run(*commands: str) -> float:
-            return measure([[*CCRWATCH, *command.split()] for command in commands], folder)[0]
+            return sum(ccrwatch(command, folder).cpu_s for command in commands)
 
         train.assign(label=labels).to_parquet(folder / "train.parquet", index=False)
         run(
@@ -72,7 +72,7 @@ def one_split(table: pd.DataFrame, label: str, seed: int, flags: str) -> list[fl
     train, test, known, hidden = train_test_split(
         table.drop(columns=label), table[label], test_size=0.3, stratify=table[label], random_state=seed
     )
-    scores, seconds, features = ccrwatch(train, known, test, flags)
+    scores, seconds, features = searched(train, known, test, flags)
     figures = [features, roc_auc_score(hidden, scores), seconds]
     for peer in (optbinning, lightgbm):
         started = time.process_time()

@@ -1,20 +1,16 @@
 """Peak memory of `backtest`, with every output, on 1 and on 10 million records.
 
-python -m benchmarks.backtest_memory [--features N] [--partitions N]
+python -m benchmarks.speed.backtest_memory [--features N] [--partitions N]
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.tables import CCRWATCH, measure
+from benchmarks.processes import ccrwatch
 
 RECORDS_A_DAY, CASE_RATE = 100_000, 0.0002
 LENGTHS = (1_000_000, 10_000_000)
-
-
-def ccrwatch(arguments: str, folder: Path) -> tuple[float, float]:
-    return measure([[*CCRWATCH, *arguments.split()]], folder)
 
 
 def main() -> None:
@@ -34,7 +30,7 @@ def main() -> None:
             if not peaks_mb:
                 ccrwatch("fit history.ccr --labels labels.csv -o model", folder)
                 ccrwatch(f"{backtest} --to 40%", folder)  # compiles the kernels
-            seconds, peak_mb = ccrwatch(backtest, folder)
+            seconds, _, peak_mb = ccrwatch(backtest, folder)
             peaks_mb.append(peak_mb)
             print(
                 f"| {records:,} | {seconds:.1f} | {peak_mb:,.0f} MB | {peak_mb / peaks_mb[0]:.2f} |",

@@ -1,6 +1,6 @@
 """Does the default search find a planted ratio, product and conjunction, and nothing in pure noise?
 
-python -m benchmarks.features_planted [--records N] [--features N] [--seed N] [--no-recipe]
+python -m benchmarks.features.planted [--records N] [--features N] [--seed N] [--no-recipe]
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import norm, spearmanr
 
-from benchmarks.tables import CCRWATCH, measure
+from benchmarks.processes import ccrwatch
 from ingest.batch import Batch
 from ingest.ccr.files import CcrWriter
 from ingest.codes import FIRST_BIN, LAST_BIN
@@ -48,9 +48,8 @@ def write_history(folder: Path, records: Batch, amounts: list[int], with_recipe:
 
 def search(folder: Path, records: Batch, is_labelled: Flags, flags: str) -> tuple[float, float]:
     (folder / "labels.csv").write_bytes(b"\n".join([b"id", *records.ids[is_labelled]]))
-    return measure(
-        [[*CCRWATCH, *f"features history.ccr --labels labels.csv -o found.json {flags}".split()]], folder
-    )
+    cost = ccrwatch(f"features history.ccr --labels labels.csv -o found.json {flags}", folder)
+    return cost.cpu_s, cost.peak_mb
 
 
 def main() -> None:

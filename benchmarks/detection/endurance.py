@@ -1,6 +1,6 @@
 """The default learner's calibration and memory over 10 million records, with instant and late labels.
 
-python -m benchmarks.detection_endurance
+python -m benchmarks.detection.endurance
 
 The simulated bank has 100,000 records and 15 to 22 cases a day, of which 70% are labelled.
 One old type stops when the history ends, and is scored again after the last record.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.detection_driving import Driver, history_of
+from benchmarks.detection.driving import Driver, history_of
 from ingest.batch import DAY_MS
 from ingest.simulator import OLD_TYPES, Part, Simulation
 from model.arithmetic import sigmoids

@@ -1,0 +1,33 @@
+"""The size of the default learner's state as verdicts pile up, on records that cannot be compressed.
+
+python -m benchmarks.detection.state_size
+"""
+
+import numpy as np
+
+from benchmarks.detection.driving import history_of
+from benchmarks.markdown import header, row
+from ingest.batch import DAY_MS
+from ingest.simulator import Part, Simulation
+from model.boosted.fitting import fit
+from model.envelope import seal
+from model.learner import Lesson
+from model.objective import CASE
+
+
+def main() -> None:
+    header("verdicts", "largest state so far at 1,523 features, MB")
+    rng = np.random.default_rng(0)
+    part = Part.join(Simulation(5000).parts())
+    part.batch.codes[:] = rng.integers(256, size=part.batch.codes.shape)
+    learner, largest = fit(history_of([part], 2 * DAY_MS)), 0
+    for key in range(1, 400_001):
+        learner.learn(Lesson(key, CASE, "", key, rng.integers(256, size=1523, dtype=np.uint8), key, False))
+        if key % 997 == 0:
+            largest = max(largest, len(seal("snapshot", learner.state())))
+        if key in (1000, 400_000):
+            row(f"{key:,}", f"{largest / 1e6:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""Every speed figure, as ratios from one run. `make bench` runs it; the files take 25 GB."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.processes import ONE_THREAD
+
+os.environ |= ONE_THREAD  # before numpy starts its threads
+
+from benchmarks.speed import fitting, learning, responsiveness, tables, throughput
+from benchmarks.speed.banks import Banks
+from tests.kafka.broker import Broker
+
+OFFLINE = {"learning": learning.compare, "fit": fitting.compare, "tables": tables.compare}
+LIVE = {"throughput": throughput.compare, "responsiveness": responsiveness.compare}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(OFFLINE | LIVE)}; all by default")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    parts = arguments.parts or list(OFFLINE | LIVE)
+    if unknown := set(parts) - set(OFFLINE | LIVE):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory(prefix="ccrwatch-bench-") as folder:
+        banks = Banks(Path(folder), arguments.seed)
+        for part in parts:
+            if part in OFFLINE:
+                OFFLINE[part](banks)
+                continue
+            with Broker(quick_start=False) as broker:
+                LIVE[part](banks, broker.bootstrap)
+
+
+if __name__ == "__main__":
+    main()

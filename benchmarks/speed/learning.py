@@ -1,0 +1,73 @@
+"""Scoring and learning in memory, and `backtest` as a whole process, beside other online learners."""
+
+import time
+from collections import deque
+
+import numpy as np
+
+from benchmarks.markdown import header, row
+from benchmarks.processes import ccrwatch
+from benchmarks.speed.banks import Bank, Banks, Shape
+from benchmarks.speed.peers.learners import each_peer
+from ingest.batch import Batch
+from ingest.verdict import Verdict
+from model.boosted.memory import Memory
+from model.fitted import Model
+from model.shard.shard import Shard
+
+SHAPES = (
+    Shape(),
+    Shape(records=10_000_000),
+    Shape(records=200_000, case_rate=0.005),
+    Shape(features=15),
+    Shape(features=10_000, records=400_000),
+)
+_PEER_BYTES, _MOST_PEER_RECORDS = 60_000_000, 400_000
+
+
+class Labels(deque[Verdict]):
+    def next_due_ms(self) -> int | None:
+        return self[0].labelled_at_ms if self else None
+
+    def pop(self, _row: int) -> Verdict:
+        return self.popleft()
+
+
+def shard_seconds(bank: Bank, stop: int | None = None) -> tuple[float, float]:
+    """CPU seconds a record, with labels, event time and the budget; and the share that is learned from."""
+    shard, labels = Shard.start(Model.unseal((bank.folder / "model").read_bytes()), 1), Labels(bank.labels)
+    spent_s, stored, add = 0.0, [], Memory.add
+    Memory.add = lambda memory, rows, *rest: stored.append(len(rows.keys)) or add(memory, rows, *rest)
+    for batch in bank.batches(stop):
+        started = time.process_time()
+        shard.step(batch, labels)
+        spent_s += time.process_time() - started
+    Memory.add = add
+    return spent_s / bank.shape.records, sum(stored) / bank.shape.records
+
+
+def peer_seconds(bank: Bank, share: float = 1.0) -> dict[str, float]:
+    batch = Batch.join(list(bank.batches(min(_PEER_BYTES // bank.shape.features, _MOST_PEER_RECORDS))))
+    return each_peer(batch.codes, np.isin(batch.ids, [each.id.encode() for each in bank.labels]), share)
+
+
+def compare(banks: Banks) -> None:
+    shard_seconds(banks[SHAPES[2]])  # loads the kernels
+    peers = {shape: peer_seconds(banks[shape]) for shape in SHAPES}
+    fastest = {shape: min(peers[shape].values()) for shape in SHAPES}
+    header("µs a record", "ccrwatch", *peers[Shape()], "times the fastest", "share learned from")
+    for shape in SHAPES:
+        ours_s, share = shard_seconds(banks[shape])
+        rows = {str(shape): peers[shape]}
+        if shape == Shape():
+            rows["the same, and the peers learn from that share"] = peer_seconds(banks[shape], share)
+        for title, theirs in rows.items():
+            costs = (f"{seconds * 1e6:,.2f}" for seconds in (ours_s, *theirs.values()))
+            row(title, *costs, f"{min(theirs.values()) / ours_s:.1f}", f"{share:.1%}")
+
+    header("`backtest`", "partitions", "CPU s", "wall s", "peak MB", "times the fastest peer")
+    for shape, partitions in [*((shape, 1) for shape in SHAPES), (Shape(), 48)]:
+        command = f"backtest live.ccr --model model --labels labels.csv --partitions {partitions}"
+        cpu_s, wall_s, peak_mb = ccrwatch(command, banks[shape].folder)
+        ratio = fastest[shape] * shape.records / cpu_s
+        row(shape, partitions, f"{cpu_s:.1f}", f"{wall_s:.1f}", f"{peak_mb:,.0f}", f"{ratio:.1f}")
