@@ -17,7 +17,7 @@ from ingest.errors import InputError
 from worker.kafka.clients import new_reader, transaction_timeout_s
 from worker.kafka.cluster import Cluster
 
-_MESSAGES_A_CALL = 2048
+MESSAGES_A_CALL = 512  # more, and the allocator hands their memory back to the system between calls
 _WAIT_S = 0.005
 _BROKER_SWEEP_S = 30  # how long a broker may take to abort a transaction that has timed out
 
@@ -87,7 +87,7 @@ class Reader:
             deadline = time.monotonic() + self._stall_s
             while stops:
                 self._check_cancelled()
-                runs, events = by_partition(consumer.consume(_MESSAGES_A_CALL, _WAIT_S))
+                runs, events = by_partition(consumer.consume(MESSAGES_A_CALL, _WAIT_S))
                 for partition, messages in runs.items():
                     if partition in stops:
                         stop = stops[partition]

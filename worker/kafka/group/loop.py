@@ -21,10 +21,9 @@ from worker.kafka.group.commit import AbortedError, Committer, FencedError, Outc
 from worker.kafka.group.partitions import DeadFetcherError, Partitions
 from worker.kafka.group.task import Outbox, Task
 from worker.kafka.group.watcher import Watcher
-from worker.kafka.reader import DENIED, Reader, by_partition, offset_of
+from worker.kafka.reader import DENIED, MESSAGES_A_CALL, Reader, by_partition, offset_of
 from worker.monitoring.monitor import Monitor
 
-_MESSAGES_A_CALL = 2048
 _MOST_UNCOMMITTED = 65_536  # messages
 _MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters
 _BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
@@ -117,11 +116,11 @@ class _Member:
         while consumed:
             self._dispatch(consumed)
             uncommitted += len(consumed)
-            is_behind = len(consumed) == _MESSAGES_A_CALL
+            is_behind = len(consumed) == MESSAGES_A_CALL
             left_s = started + commit_s * (_BEHIND_FACTOR if is_behind else 1) - time.monotonic()
             if left_s <= 0 or uncommitted >= _MOST_UNCOMMITTED or self._holds_many_dead_letters():
                 break
-            consumed = self._poll(_MESSAGES_A_CALL, min(left_s, commit_s))
+            consumed = self._poll(MESSAGES_A_CALL, min(left_s, commit_s))
 
     def _poll(self, count: int, timeout_s: float) -> list[Message]:
         consumed = self._member.consume(count, timeout_s)
