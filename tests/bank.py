@@ -9,6 +9,14 @@ from ingest.ccr.files import CcrFile, CcrWriter
 from ingest.ccr.records import encode
 from tests.commands import ccrwatch
 
+METHODS = {
+    "default": [],
+    "thesis": ["--method", "thesis", "--lambda", 20],
+    "probit": ["--method", "thesis", "--lambda", 20, "--link", "probit", "--ball", "l2"],
+    "em": ["--method", "em"],
+    "features": ["--features"],
+}
+
 
 @dataclass(eq=False)
 class Bank:
@@ -31,9 +39,21 @@ class Bank:
     def labels(self):
         return self.folder / "labels.csv"
 
-    @cached_property
+    @property
     def model(self):
-        return self.fit("model", "--alerts-per-day", 20)
+        return self.model_by("default")
+
+    @cached_property
+    def features(self):
+        path = self.folder / "features.json"
+        ccrwatch("features", self.history, "--labels", self.labels, "-o", path, "--steps", 3)
+        return path
+
+    def model_by(self, method):
+        if not (self.folder / method).exists():
+            flags = [*METHODS[method], *([self.features] if method == "features" else [])]
+            self.fit(method, "--alerts-per-day", 20, *flags)
+        return self.folder / method
 
     def fit(self, name, *flags):
         ccrwatch("fit", self.history, "--labels", self.labels, "-o", self.folder / name, *flags)

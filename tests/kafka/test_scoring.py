@@ -9,6 +9,9 @@ import sys
 import pytest
 
 from ingest.partitioner import partitions_of
+from model.features.formulas.file import from_json
+from model.features.formulas.program import Program
+from model.features.formulas.words import words
 from tests.commands import ccrwatch
 from tests.kafka.deployment import wait_for
 
@@ -31,9 +34,9 @@ def test_one_partition_gives_the_scores_of_a_backtest(deploy, bank, tmp_path):
     assert scores_of(deployment) == backtest_scores(bank, tmp_path, "--model", bank.model)
 
 
-@pytest.mark.parametrize("method", ["default", "thesis"])
+@pytest.mark.parametrize("method", ["default", "thesis", "features"])
 def test_three_partitions_with_late_labels_give_the_scores_of_a_backtest(deploy, bank, tmp_path, method):
-    model = bank.model if method == "default" else bank.fit("thesis", "--method", "thesis", "--lambda", 20)
+    model = bank.model_by(method)
     deployment = deploy(3, model)
     deployment.ccrwatch("publish", bank.live)
     deployment.ccrwatch("label", "--labels", bank.labels)
@@ -134,3 +137,19 @@ def test_the_worker_imports_no_offline_library():
         "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+def test_generated_features_have_the_values_that_the_search_gave_them(deploy, bank):
+    deployment = deploy(1, bank.model_by("features"))
+    deployment.produce(deployment.topics.transactions, bank.messages(0, 3000))
+    deployment.start()
+    deployment.drain()
+    features = from_json(bank.features.read_text()).features
+    searched = {words(each.tree): Program([each]).evaluate(bank.records.codes)[0] for each in features}
+    served = [
+        (reason["value"], f"{searched[reason['feature']][event['offset']]:.4g}")
+        for event in deployment.events()
+        for reason in event.get("reasons", [])
+    ]
+    assert len(set(served)) > 20
+    assert all(live == offline for live, offline in served)

@@ -15,31 +15,16 @@ from ingest.batch import Batch
 from ingest.labels import read_labels
 from model.evaluation.ranks import Ranking
 from model.shard.shard import Shard
-from tests.commands import ccrwatch
+from tests.bank import METHODS
 from tests.model.shard.driving import Queue, digests, drive, mixed_verdicts
 from worker.offline.model_files import read_model
 
-METHODS = {
-    "default": [],
-    "thesis": ["--method", "thesis", "--lambda", 20],
-    "probit": ["--method", "thesis", "--lambda", 20, "--link", "probit", "--ball", "l2"],
-    "em": ["--method", "em"],
-    "features": ["--features"],
-}
 RECORDS = 6000
 
 
-@pytest.fixture(scope="module")
-def model_paths(bank):
-    features = bank.folder / "features.json"
-    ccrwatch("features", bank.history, "--labels", bank.labels, "-o", features, "--steps", 3)
-    flags = METHODS | {"features": ["--features", features]}
-    return {name: bank.fit(f"contract-{name}", "--alerts-per-day", 20, *flags[name]) for name in METHODS}
-
-
 @pytest.fixture(scope="module", params=METHODS)
-def model(request, model_paths):
-    return read_model(model_paths[request.param])
+def model(request, bank):
+    return read_model(bank.model_by(request.param))
 
 
 @cache
@@ -61,8 +46,8 @@ def test_no_batch_size_or_restore_changes_a_bit(model, bank, size, singles_from,
     assert drive(model, batch, verdicts, cuts, restore_at) == expected
 
 
-def test_a_cpu_without_vector_units_gives_the_same_bits(model_paths, bank):
-    paths = list(map(str, model_paths.values()))
+def test_a_cpu_without_vector_units_gives_the_same_bits(bank):
+    paths = [str(bank.model_by(method)) for method in METHODS]
     plain = {
         "NUMBA_CPU_NAME": "generic",
         "NPY_DISABLE_CPU_FEATURES": " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", [])),

@@ -1,0 +1,61 @@
+import pytest
+
+from ingest.errors import InputError
+from worker.settings import Settings, load_settings
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text="", environment=None, **flags):
+        (tmp_path / "settings.toml").write_text(text, encoding="utf-8")
+        return load_settings(flags, environment or {}, tmp_path / "settings.toml")
+
+    return load
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(load):
+    text = 'name = "file"\ncommit_ms = 1\nemit = "alerts"\n[kafka]\n"linger.ms" = 1\n"client.id" = "file"'
+    environment = {"CCRWATCH_NAME": "variable", "CCRWATCH_COMMIT_MS": "2", "CCRWATCH_KAFKA_LINGER_MS": "2"}
+    settings = load(text, environment, name="flag", commit_ms=None)
+    assert (settings.name, settings.commit_ms, settings.emit) == ("flag", 2, "alerts")
+    assert settings.kafka == {"linger.ms": "2", "client.id": "file"}
+    assert settings.snapshot_records == Settings.snapshot_records
+
+
+def test_a_file_as_people_type_it_is_read(load):
+    text = '\ufeffbootstrap = ["a:1", "b:2"]\ncommit-ms = "50"\nemit = "Alerts"\n[kafka]\nsasl.username = "u"'
+    expected = Settings("a:1,b:2", emit="alerts", commit_ms=50, kafka={"sasl.username": "u"})
+    assert load(text) == expected
+
+
+def test_the_file_in_the_working_folder_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ccrwatch.toml").write_text('name = "cards"\n[topics]\ntransactions = "raw"')
+    topics = load_settings({}, {"CCRWATCH_TOPIC_DEAD_LETTERS": "refused"}, None).topics
+    assert (topics.transactions, topics.alerts, topics.dead_letters) == ("raw", "cards.alerts", "refused")
+
+
+def test_a_secret_comes_from_a_file_and_is_not_printed(load, tmp_path):
+    (tmp_path / "password").write_text("open sesame\r\n")
+    settings = load(kafka={"sasl.password.file": tmp_path / "password"})
+    assert settings.kafka == {"sasl.password": "open sesame"}
+    assert "sesame" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name =", "not TOML"),
+        ("threshold = 0.5", "unknown setting 'threshold'"),
+        ("commit_ms = 0", "commit_ms must be a whole number above 0"),
+        ("commit_ms = 0.5", "commit_ms must be a whole number above 0"),
+        ('emit = "some"', "emit must be all or alerts"),
+        ('name = "a b"', "cannot name a topic"),
+        ('[topics]\nscores = "x"', "unknown topic 'scores'"),
+        ('[topics]\nalerts = "ccrwatch.transactions"', "named for two purposes"),
+        ("[kafka]\nenable.auto.commit = true", "ccrwatch sets enable.auto.commit itself"),
+    ],
+)
+def test_a_wrong_setting_names_its_cause(load, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(text)
