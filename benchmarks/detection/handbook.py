@@ -1,6 +1,6 @@
 """The Fraud Detection Handbook's protocol, through the command line with a frozen model.
 
-python -m benchmarks.detection.handbook TABLE.parquet [fit's options]
+python -m benchmarks.detection.handbook TABLE.parquet
 
 The table is the simulated card payments of Le Borgne, Siblini, Lebichot and Bontempi,
 Reproducible Machine Learning for Credit Card Fraud Detection (2022), with their 15 features and
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import polars as pl
 
+from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 
 TRAIN_DAYS = date(2018, 7, 25), date(2018, 7, 31)
@@ -39,7 +40,7 @@ def split(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
-    arguments, fit_options = parser.parse_known_args()
+    arguments = parser.parse_args()
     train, test = split(pl.read_parquet(arguments.table))
     roles = "--id id --time timestamp --label label --ignore CUSTOMER_ID --ignore TERMINAL_ID"
     with tempfile.TemporaryDirectory() as name:
@@ -50,20 +51,21 @@ def main() -> None:
             f"recipe train.parquet -o recipe.json {roles}",
             "encode train.parquet --recipe recipe.json -o train.ccr --labels-out labels.csv",
             "encode test.parquet --recipe recipe.json -o test.ccr --labels-out truth.csv",
-            f"fit train.ccr --labels labels.csv -o model {' '.join(fit_options)}",
-            "backtest test.ccr --model model --frozen --truth truth.csv --json results.json",
+            "fit train.ccr --labels labels.csv -o default",
+            "features train.ccr --labels labels.csv -o features.json",
+            "fit train.ccr --labels labels.csv --features features.json -o generated",
+            "backtest test.ccr --model default --model generated --frozen --truth truth.csv --json results.json",
         ]:
             ccrwatch(command, folder)
         results = json.loads((folder / "results.json").read_text())
 
-    print(
-        f"Trained on {len(train):,} rows; tested on {results['records']:,} with {results['cases']} frauds.\n"
-    )
-    print("| model | AUC | average precision |\n|---|---|---|")
-    estimates = (results["models"][0][key] for key in ("auc", "average_precision"))
-    print("| ccrwatch |", *("{value:.3f} ({low:.3f} to {high:.3f}) |".format(**each) for each in estimates))
-    for model, (auc, average_precision) in PUBLISHED.items():
-        print(f"| {model} (published) | {auc} | {average_precision} |")
+    print(f"Trained on {len(train):,} rows; tested on {results['records']:,} with {results['cases']} frauds.")
+    header("model", "AUC", "average precision")
+    for title, model in zip(("ccrwatch, default", "ccrwatch, `features`"), results["models"], strict=True):
+        estimates = model["auc"], model["average_precision"]
+        row(title, *("{value:.3f} ({low:.3f} to {high:.3f})".format(**each) for each in estimates))
+    for title, figures in PUBLISHED.items():
+        row(f"{title} (published)", *figures)
 
 
 if __name__ == "__main__":

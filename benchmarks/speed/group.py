@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,9 @@ import psutil
 from benchmarks.processes import ONE_THREAD
 from benchmarks.speed.banks import Bank
 from ingest.batch import Batch
+from ingest.ccr.layout import Layout
 from ingest.ccr.records import encode, with_slots
+from ingest.verdict import Verdict
 from tests.kafka.deployment import Deployment, WorkerProcess
 from worker.kafka.clients import new_producer
 from worker.kafka.messages.cases import case_message
@@ -60,10 +62,14 @@ def fill(group: Deployment, bank: Bank, records: int, slots: int) -> None:
 
 
 def promote_and_label(group: Deployment, bank: Bank, model: str = "model") -> None:
-    """Each label falls due when event time reaches it."""
     group.ccrwatch("promote", bank.folder / model)
-    producer, layout = new_producer(group.settings), bank.live.layout
-    for verdict in bank.labels:
+    label(group, bank.labels, bank.live.layout)
+
+
+def label(group: Deployment, verdicts: Iterable[Verdict], layout: Layout) -> None:
+    """Each falls due when event time reaches it."""
+    producer = new_producer(group.settings)
+    for verdict in verdicts:
         record = Batch(np.array([verdict.id.encode()]), np.array([verdict.time_ms]), verdict.codes[None])
         send(
             producer,
