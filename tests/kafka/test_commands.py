@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from threading import Timer
 
 import msgpack
 import numpy as np
@@ -17,6 +18,7 @@ from ingest.times import format_time
 from tests.bank import Bank
 from tests.commands import ccrwatch
 from tests.kafka.deployment import Deployment, wait_for
+from tests.kafka.faults.actions import open_transaction
 from worker.offline.model_files import read_model
 
 SCORED = 6000
@@ -70,6 +72,21 @@ def test_label_finds_any_scored_record_and_every_shard_applies_it(deploy, bank):
     assert [[entry["kind"] for entry in each] for each in deployment.journal().values()] == [
         ["model", *["verdict"] * 3]
     ] * 2
+
+
+def test_label_and_alerts_wait_for_events_behind_a_dead_workers_open_transaction(deploy, bank):
+    deployment = deploy(1, bank.model)
+    deployment.start()
+    for start, command in ((0, ["label", bank.ids()[0]]), (10, ["alerts", "--top", 20])):
+        left_open = open_transaction(deployment, deployment.topics.alerts, [{"value": b"never committed"}])
+        deployment.produce(deployment.topics.transactions, bank.messages(start, start + 10))
+        deployment.drain()
+        timeout = Timer(2, left_open.abort_transaction)
+        timeout.start()
+        printed = deployment.ccrwatch(*command).stdout
+        timeout.join()
+    assert last_case(deployment)[0] == bank.ids()[0]
+    assert all(each in printed for each in bank.ids(0, 20))
 
 
 def test_without_events_label_needs_a_day_or_a_place_and_says_so(deploy, bank):

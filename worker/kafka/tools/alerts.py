@@ -46,7 +46,7 @@ class EventLog:
         return heapq.nlargest(count, self.events(), key=lambda event: (event["score"], event["id"]))
 
     def _unread(self) -> Iterator[Message]:
-        spans = self._reader.cluster.spans(self._topic)
+        spans = self._reader.decided_spans(self._topic)
         unread = {
             each: range(max(span.start, self._read_to.get(each, 0)), span.stop)
             for each, span in spans.items()

@@ -82,14 +82,14 @@ class RecordFinder:
     def search_cases(self) -> None:
         """An earlier verdict holds the record for ever."""
         if self.missing:
-            self._search(self._topics.cases, self._cluster.spans(self._topics.cases))
+            self._search(self._topics.cases, self._reader.decided_spans(self._topics.cases))
 
     def _latest_events(self) -> Iterator[Event]:
         """Reads back from the end, and only the partitions that the ids belong to."""
         topic, wanted = self._topics.alerts, {each.encode() for each in self.missing}
         if not wanted:
             return
-        spans, length = self._cluster.spans(topic), _FIRST_WINDOW
+        spans, length = self._reader.decided_spans(topic), _FIRST_WINDOW
         homes = set(partitions_of(np.array(list(wanted), np.bytes_), len(spans)).tolist())
         # Other partitions come last: an id has moved only if the topic has gained partitions.
         for unread in (
