@@ -1,5 +1,7 @@
 """The `ccrwatch` command."""
 
+import atexit
+import gc
 from importlib import import_module
 
 import click
@@ -55,6 +57,9 @@ class _Commands(click.Group):
                 formatter.write_dl(list(section.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        # Collections took a fifth of a short command: numba has many objects, and Kafka many messages.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except InputError as error:

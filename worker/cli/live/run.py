@@ -51,7 +51,6 @@ def command(settings: Settings) -> None:
             cluster = Cluster(settings)
             check_topics(cluster)
             gc.freeze()  # numba's many objects would otherwise be walked by every full collection
-            gc.set_threshold(100_000)  # or each batch of messages would start a collection
             Worker(cluster, monitor, stopping).run()
     except (InputError, KafkaException) as error:
         _log.error(error.args[0].str() if isinstance(error, KafkaException) else str(error))

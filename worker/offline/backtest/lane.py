@@ -47,6 +47,7 @@ class _Pause(IntEnum):
 
 class Lane:
     def __init__(self, model: Model, partitions: int, sampled: float, explains: bool) -> None:
+        """`explains` asks for reasons and readings, which only a report shows."""
         self.shard = Shard.start(model, partitions, sampled)
         self.readings: list[Reading] = []
         self.scored_in_hindsight = 0  # records over an hour older than a label that was already learned
@@ -139,7 +140,8 @@ class Lane:
             outcome.reasons[int(rows[row])] = account.reasons
 
     def _take_reading(self) -> None:
-        self.readings.append(self.read())
+        if self._explains:
+            self.readings.append(self.read())
         if len(self.readings) > _MOST_READINGS:
             del self.readings[1::2]
             self._records_a_reading *= 2
