@@ -54,10 +54,10 @@ def main() -> None:
             "fit train.ccr --labels labels.csv -o default",
             "features train.ccr --labels labels.csv -o features.json",
             "fit train.ccr --labels labels.csv --features features.json -o generated",
-            "backtest test.ccr --model default --model generated --frozen --truth truth.csv --json results.json",
+            "backtest test.ccr --model default --model generated --frozen --truth truth.csv --json out.json",
         ]:
             ccrwatch(command, folder)
-        results = json.loads((folder / "results.json").read_text())
+        results = json.loads((folder / "out.json").read_text())
 
     print(f"Trained on {len(train):,} rows; tested on {results['records']:,} with {results['cases']} frauds.")
     header("model", "AUC", "average precision")
