@@ -12,6 +12,8 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from confluent_kafka import ElectionType
+
 from tests.bank import Bank
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment, wait_for
@@ -35,6 +37,7 @@ class Storm:
             self.crash_in_a_commit: 4,
             self.fail_a_commit: 3,
             self.restart_a_broker: 1,
+            self.move_leaders_back: 1,
             self.promote: 1,
             self.send_junk: 1,
         }
@@ -85,6 +88,9 @@ class Storm:
         self.broker.stop(node, self.random.choice([signal.SIGKILL, signal.SIGTERM]))
         self.broker.start(node)
         self.broker.wait_until_in_sync()
+
+    def move_leaders_back(self):
+        self.deployment.cluster.admin.elect_leaders(ElectionType.PREFERRED).result()
 
     def promote(self):
         self.deployment.ccrwatch("promote", self.bank.model, "--alerts-per-day", self.random.randint(5, 50))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -23,6 +24,8 @@ _LEADER_MOVING = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError._TRANSPORT,
 )
 
@@ -121,4 +124,6 @@ class Cluster:
                 if error.args[0].code() not in _LEADER_MOVING or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
+                with suppress(KafkaException):  # unasked, the client would try the old leader for minutes
+                    self.admin.list_topics(topic, timeout=1)
         return {}

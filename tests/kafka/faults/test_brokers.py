@@ -2,6 +2,8 @@
 
 from contextlib import closing, contextmanager
 
+from confluent_kafka import ElectionType
+
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults.actions import Traffic
@@ -33,9 +35,22 @@ def test_a_worker_outlasts_a_broker_that_is_killed_and_restarted(kafka_installed
         scores_more(worker)
 
 
-def test_a_worker_goes_on_when_one_of_three_brokers_is_lost(kafka_installed, bank, tmp_path):
+def test_a_worker_goes_on_when_one_of_three_brokers_is_lost_and_later_leads_again(
+    kafka_installed, bank, tmp_path
+):
     with under_load(3, bank, tmp_path) as (broker, deployment, worker):
         source = deployment.topics.transactions
         partitions = deployment.cluster.admin.list_topics(source).topics[source].partitions.values()
-        broker.stop(max(partition.leader for partition in partitions))  # never node 1, the controller
+        node = max(partition.leader for partition in partitions)  # never node 1, the controller
+        broker.stop(node)
         scores_more(worker)
+        broker.start(node)
+        broker.wait_until_in_sync()
+        ends = deployment.cluster.ends(source, range(3))
+
+        # Leadership moves back with no connection lost, so nothing tells a client to look again.
+        deployment.cluster.admin.elect_leaders(ElectionType.PREFERRED).result()
+        scores_more(worker)
+        deployment.ccrwatch("label", bank.ids()[0])
+        wait_for(lambda: worker.metric("ccrwatch_verdicts_total") == 3, lambda: worker.log, timeout_s=30)
+        assert sum(deployment.cluster.ends(source, range(3)).values()) > sum(ends.values())
