@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 import msgpack
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.commands import ccrwatch
@@ -156,9 +156,15 @@ class Deployment:
             TopicPartition(self.topics.transactions, each)
             for each in self._partitions(self.topics.transactions)
         ]
-        return {
-            place.partition: place.offset for place in self._consumer.committed(places, timeout=TIMEOUT_S)
-        }
+
+        def ask():
+            try:
+                return self._consumer.committed(places, timeout=TIMEOUT_S)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.NOT_COORDINATOR:
+                    raise
+
+        return {place.partition: place.offset for place in wait_for(ask, "the group's coordinator")}
 
     def drain(self, partitions=None):
         """Wait until the group has committed all of the input that is there now."""
