@@ -24,7 +24,8 @@ from worker.kafka.tools.promotion import promote
 from worker.monitoring.monitor import Monitor
 from worker.offline.model_files import read_model
 
-SIMULATION = Simulation(records=24_000, features=40, days=12, case_rate=0.02)
+# Long enough to fill a learner's store, which has kernels of its own.
+SIMULATION = Simulation(records=48_000, features=40, days=12, case_rate=0.02)
 
 
 def ccrwatch(*arguments: object) -> None:

@@ -37,6 +37,10 @@ def lose_producer_at(step):
     fail_at(step, fatal=True)
 
 
+def hang_at(step):
+    _at(step, threading.Event().wait)
+
+
 def _at(step, strike):
     from worker.kafka.group import commit
 

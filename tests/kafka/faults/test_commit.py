@@ -53,6 +53,16 @@ def test_an_abort_is_sent_again_and_an_unknown_outcome_is_asked_of_kafka(deploy,
     worker.stop()
 
 
+def test_a_client_that_never_returns_from_sending_offsets_is_replaced(deploy, bank):
+    deployment = deploy(2, bank.model)
+    traffic = Traffic(deployment, bank)
+    worker = deployment.start(prelude=prelude(injections.hang_at, "offsets sent"))
+    traffic.send(300)
+    traffic.assert_scored_once()
+    assert "coordinator did not answer" in worker.log
+    worker.stop()
+
+
 @pytest.mark.parametrize(
     ("protocol", "step"),
     [

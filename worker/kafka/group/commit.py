@@ -6,7 +6,9 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
+from threading import Thread
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
@@ -91,7 +93,8 @@ class Committer:
         membership = self._member.consumer_group_metadata()
         if membership == self._unjoined:
             raise KafkaException(KafkaError(KafkaError.UNKNOWN_MEMBER_ID, txn_requires_abort=True))
-        producer.send_offsets_to_transaction(offsets, membership, timeout_s)
+        # The client ignores this timeout, and can wait for ever, when the group's coordinator goes down.
+        _unless_it_hangs(partial(producer.send_offsets_to_transaction, offsets, membership), timeout_s)
 
     def _clean_up(self, producer: Producer, error: KafkaError, deadline: float) -> Exception:
         abort_code = None
@@ -109,6 +112,23 @@ class Committer:
             return KafkaException(error)
         is_fenced = KafkaError._FENCED in (error.code(), abort_code)
         return FencedError(error.str()) if is_fenced else OutcomeUnknownError(error.str())
+
+
+def _unless_it_hangs(call: Callable[[float], None], timeout_s: float) -> None:
+    """A call that outlasts its timeout is left to its thread, and its producer must not be used again."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            call(timeout_s)
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, name="offsets", daemon=True).start()
+    if not wait([outcome], timeout_s + _SHORTEST_WAIT_S).done:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the group's coordinator did not answer"))
+    outcome.result()
 
 
 def _retrying(call: Callable[[float], None], deadline: float) -> None:
