@@ -46,10 +46,8 @@ class Storm:
         (fault,) = self.random.choices(list(self.chances), list(self.chances.values()))
         self.random.shuffle(self.workers)
         time.sleep(self.random.random())
-        if scored := self.traffic.ids[:-RECORDS_A_SECOND]:
-            self.deployment.ccrwatch(
-                "label", scored[-1], "--verdict", self.random.choice(["case", "cleared"])
-            )
+        if recent := self.traffic.delivered[-RECORDS_A_SECOND:]:
+            self.deployment.ccrwatch("label", recent[0], "--verdict", self.random.choice(["case", "cleared"]))
         fault()
         for worker in self.workers:
             assert worker.process.poll() is None, f"an unplanned exit:\n{worker.log}"

@@ -23,6 +23,7 @@ class Traffic:
     def __init__(self, deployment, bank, first=0):
         self._deployment, self._unsent = deployment, iter(bank.messages(first))
         self.ids = []
+        self.delivered = []  # of those that flow
         self.ids_of = {}  # by partition, where one was chosen
 
     def take(self, count):
@@ -42,10 +43,14 @@ class Traffic:
     def flowing(self, per_second=60):
         ended, producer = threading.Event(), new_producer(self._deployment, {"enable.idempotence": True})
 
+        def note(error, message):
+            assert error is None, error
+            self.delivered.append(message.key().decode())
+
         def flow():
             while not ended.wait(3 / per_second):
                 for message in self.take(3):
-                    producer.produce(self._deployment.topics.transactions, **message)
+                    producer.produce(self._deployment.topics.transactions, **message, on_delivery=note)
                 producer.poll(0)
 
         thread = threading.Thread(target=flow)
