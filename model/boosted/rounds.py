@@ -9,6 +9,7 @@ import numpy as np
 from ingest.jit import Flags, Floats, Ints
 from model.arithmetic import log
 from model.boosted.trees.forest import Forest, constant_forest, join
+from model.boosted.trees.grid import make_grid
 from model.boosted.trees.growing import SEED_STRIDE, grow
 from model.boosted.trees.pulls import Evidence, draw, standing, total
 from model.boosted.trees.screening import feature_significance
@@ -53,7 +54,8 @@ def extend(forest: Forest, evidence: Evidence, growth: Growth, seed: int) -> For
     odds, pulls = standing(forest, evidence)
     is_screened = _in_band(odds, evidence.status == CASE, *_BANDS[forest.trees // growth.trees % len(_BANDS)])
     features = _candidates(forest, evidence, pulls * is_screened, 2 * growth.rows, seed)
-    return join(forest, grow(evidence, odds, pulls, np.ones(len(odds)), features, growth, seed + SEED_STRIDE))
+    grid = make_grid(evidence.codes, features, pulls, seed + SEED_STRIDE)
+    return join(forest, grow(evidence, odds, pulls, np.ones(len(odds)), grid, growth, seed + SEED_STRIDE))
 
 
 def _in_band(odds: Floats, is_case: Flags, low: float, high: float) -> Flags:

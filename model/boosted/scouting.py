@@ -12,6 +12,7 @@ import numpy as np
 from ingest.jit import Flags, Floats, Ints
 from model.arithmetic import log
 from model.boosted.trees.forest import Forest, blank_forest
+from model.boosted.trees.grid import make_grid
 from model.boosted.trees.growing import SEED_STRIDE, grow
 from model.boosted.trees.pulls import Evidence, draw, standing, total
 from model.boosted.trees.screening import feature_significance
@@ -29,9 +30,9 @@ _GROWTH = Growth(
     row_share=1.0,
     feature_share=0.7,
 )
-_MISSED_BELOW_TYPICAL_TIMES = 300.0
-_MISSED_BELOW_ODDS = 0.05
-_FADING = 0.92  # a missed case's say, against that of the next one
+_MISSED_BELOW_TYPICAL_TIMES = 1000.0
+_MISSED_BELOW_ODDS = 0.2
+_FADING = 0.97  # a missed case's say, against that of the next one
 _LEAST_MISSED = 4
 _SCREENING_PRIOR = 0.1
 _SIGNIFICANCE_MARGIN = 9.0  # over 2·ln(features); wide, because scouts look often
@@ -59,7 +60,9 @@ def scout(forest: Forest, evidence: Evidence, times_ms: Ints, typical_score: flo
     if significance[best[0]] < bar:
         return blank_forest(0)
     traits = np.sort(best[significance[best] > bar * _FURTHER_TRAITS_SHARE])
-    patch = grow(evidence, odds, pulls, focus, traits, _GROWTH, seed + SEED_STRIDE)
+    # Even buckets: cut where the pull is, they would hug the few cases and shut out the next one.
+    grid = make_grid(evidence.codes, traits, np.ones(len(odds)), seed + SEED_STRIDE)
+    patch = grow(evidence, odds, pulls, focus, grid, _GROWTH, seed + SEED_STRIDE)
     return patch.take(patch.splits > 0)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ingest.jit import Bytes, Floats, Ints, kernel
 from model.arithmetic import exp, log
 from model.boosted.trees.forest import LEAVES, Forest, blank_forest, moves
-from model.boosted.trees.grid import Grid, make_grid
+from model.boosted.trees.grid import Grid
 from model.boosted.trees.pulls import Evidence, draw, measure_pulls
 from model.boosted.trees.shaping import Growth, shape_tree
 from model.boosted.trees.splitting import DOWN, UP
@@ -17,14 +17,13 @@ SEED_STRIDE = 1 << 20  # more random numbers than one draw, grid or tree takes
 
 
 def grow(
-    evidence: Evidence, odds: Floats, pulls: Floats, focus: Floats, features: Ints, growth: Growth, seed: int
+    evidence: Evidence, odds: Floats, pulls: Floats, focus: Floats, grid: Grid, growth: Growth, seed: int
 ) -> Forest:
-    """New trees on `features`, moving `odds` and `pulls` along.
+    """New trees on the grid's features, moving `odds` and `pulls` along.
 
     `focus` scales each record's say in the trees' shapes. All have their full say in the values.
     """
-    forest = blank_forest(growth.trees if len(features) else 0)
-    grid = make_grid(evidence.codes, features, pulls * focus, seed)
+    forest = blank_forest(growth.trees if len(grid.features) else 0)
     for tree in range(forest.trees):
         seed += 2 * SEED_STRIDE
         sample = draw(evidence.status, pulls * focus, growth.rows, growth.row_share, seed)

@@ -49,7 +49,9 @@ def sample(evidence):
 
 @pytest.fixture(scope="module")
 def forest(evidence):
-    return join(START, grow(evidence, *standing(START, evidence), np.ones(ROWS), np.arange(40), GROWTH, 0))
+    odds, pulls = standing(START, evidence)
+    grid = make_grid(evidence.codes, np.arange(FEATURES), pulls, 0)
+    return join(START, grow(evidence, odds, pulls, np.ones(ROWS), grid, GROWTH, 0))
 
 
 def slow_leaves(forest, tree, codes):
