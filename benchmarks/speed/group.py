@@ -61,8 +61,8 @@ def fill(group: Deployment, bank: Bank, records: int, slots: int) -> None:
     publisher.flush()
 
 
-def promote_and_label(group: Deployment, bank: Bank, model: str = "model") -> None:
-    group.ccrwatch("promote", bank.folder / model)
+def promote_and_label(group: Deployment, bank: Bank) -> None:
+    group.ccrwatch("promote", bank.folder / "model")
     label(group, bank.labels, bank.live.layout)
 
 

@@ -10,7 +10,7 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.generated import write_features
-from benchmarks.speed.group import Rate, deployment, fill, peer, promote_and_label, rate, start_worker
+from benchmarks.speed.group import Rate, deployment, fill, label, peer, rate, start_worker
 from ingest.ccr.layout import Layout
 from model.fitted import Model
 from tests.kafka.deployment import Deployment
@@ -22,12 +22,13 @@ LOOP = [sys.executable, "-m", "benchmarks.speed.peers.loop"]
 Contender = Callable[[Deployment, Bank, int], Rate]
 
 
-def workers(count: int, model: str = "model") -> Contender:
+def workers(count: int, model: str = "model", labelled: bool = True) -> Contender:
     def run(group: Deployment, bank: Bank, records: int) -> Rate:
         members = [start_worker(group) for _ in range(count)]
         for member in members:  # so that the rebalances are over before there is a model
             member.wait_for_log("partitions assigned")
-        promote_and_label(group, bank, model)
+        label(group, bank.labels if labelled else [], bank.live.layout)
+        group.ccrwatch("promote", bank.folder / model)
         return rate(group, [member.process for member in members], records)
 
     return run
@@ -67,6 +68,7 @@ def compare(banks: Banks, bootstrap: str) -> None:
         "scikit-learn": other(LOOP, "sgd"),
         "Quix Streams and Vowpal Wabbit": other(QUIX),
     }
+    unlabelled = usual | {"`run`, no verdicts": workers(1, labelled=False)}
     bank = banks[Shape()]
     write_features(Model.unseal((bank.folder / "model").read_bytes()), bank.folder / "features.json")
     ccrwatch(f"{bank.fit} --features features.json -o generated", bank.folder)
@@ -75,8 +77,8 @@ def compare(banks: Banks, bootstrap: str) -> None:
     for title, shape, partitions, contenders, slots in [
         ("1,523 features, 1 partition", Shape(), 1, everyone | generated, 0),
         ("in 10,000 slots", Shape(), 1, everyone, Layout.slots),
-        ("12 partitions", Shape(), 12, usual | {"two workers": workers(2)}, 0),
-        ("48 partitions", Shape(), 48, usual, 0),
+        ("12 partitions", Shape(), 12, unlabelled | {"two workers": workers(2)}, 0),
+        ("48 partitions", Shape(), 48, unlabelled, 0),
         ("15 features", Shape(features=15), 1, usual, 0),
         ("10,000 features", Shape(features=10_000, records=400_000), 1, usual, 0),
     ]:

@@ -27,6 +27,7 @@ from worker.monitoring.monitor import Monitor
 _MOST_UNCOMMITTED = 65_536  # messages
 _MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters
 _BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
+_BEHIND_WAIT_S = 0.01  # a call that does not fill in this time shows that the worker has caught up
 _IDLE_WAIT_S = 0.02
 _SNAPSHOTS_A_COMMIT = 2
 _MOST_FENCINGS = 5  # within `patience_seconds`
@@ -116,11 +117,11 @@ class _Member:
         while consumed:
             self._dispatch(consumed)
             uncommitted += len(consumed)
-            is_behind = len(consumed) == MESSAGES_A_CALL
-            left_s = started + commit_s * (_BEHIND_FACTOR if is_behind else 1) - time.monotonic()
-            if left_s <= 0 or uncommitted >= _MOST_UNCOMMITTED or self._holds_many_dead_letters():
+            spent_s, is_behind = time.monotonic() - started, len(consumed) == MESSAGES_A_CALL
+            is_due = spent_s >= commit_s * (_BEHIND_FACTOR if is_behind else 1)
+            if is_due or uncommitted >= _MOST_UNCOMMITTED or self._holds_many_dead_letters():
                 break
-            consumed = self._poll(MESSAGES_A_CALL, min(left_s, commit_s))
+            consumed = self._poll(MESSAGES_A_CALL, max(commit_s - spent_s, _BEHIND_WAIT_S))
 
     def _poll(self, count: int, timeout_s: float) -> list[Message]:
         consumed = self._member.consume(count, timeout_s)
