@@ -11,7 +11,7 @@ demo: $(VENV)/.runtime
 	@$(BIN)/ccrwatch demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -60,8 +61,11 @@ def kafka_jars():
     for tool in ["java"] if jars.is_dir() else ["java", "mvn"]:
         if not shutil.which(tool):
             raise BrokerUnavailableError(f"a real broker needs Java 17 and Maven; `{tool}` is not on PATH")
-    if not jars.is_dir():
-        cache.mkdir(parents=True, exist_ok=True)
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # test processes run side by side
+        if jars.is_dir():
+            return jars
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             Path(scratch, "pom.xml").write_text(POM)
             fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
