@@ -19,7 +19,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.markdown import header, row
 from benchmarks.speed.banks import Bank, Banks, Shape
-from benchmarks.speed.group import committed, deployment, label, start_worker
+from benchmarks.speed.group import committed, cpu_seconds, deployment, label, start_worker
 from ingest.batch import DAY_MS, Batch
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment
@@ -62,11 +62,11 @@ def feed(group: Deployment, bank: Bank, stopping: Event) -> None:
 
 
 def watch(group: Deployment, process: psutil.Process, seconds: float) -> tuple[str, ...]:
-    started, records, cpu_s, sizes = time.monotonic(), scored(group), sum(process.cpu_times()[:2]), []
+    started, records, cpu_s, sizes = time.monotonic(), scored(group), cpu_seconds(process), []
     while time.monotonic() < started + seconds:
         sizes.append(process.memory_info().rss / 2**20)
         time.sleep(0.5)
-    rate, busy = (scored(group) - records) / seconds, (sum(process.cpu_times()[:2]) - cpu_s) / seconds
+    rate, busy = (scored(group) - records) / seconds, (cpu_seconds(process) - cpu_s) / seconds
     return f"{round(rate, -3):,.0f}", f"{busy:.0%}", f"{np.median(sizes):.0f}", f"{max(sizes):.0f}"
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks import markdown
 from benchmarks.detection.driving import Driver, history_of
 from ingest.batch import DAY_MS
 from ingest.simulator import OLD_TYPES, Part, Simulation
@@ -54,9 +55,13 @@ def measure(delay_days: int) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(
-        "| label delay | all scores over cases | alerts' scores over their cases | cases caught "
-        "| dormant type caught | distinct alert scores |\n|---|---|---|---|---|---|"
+    markdown.header(
+        "label delay",
+        "all scores over cases",
+        "alerts' scores over their cases",
+        "cases caught",
+        "dormant type caught",
+        "distinct alert scores",
     )
     for days in (0, 5):
-        print(f"| {days} days | {' | '.join(measure(days))} |", flush=True)
+        markdown.row(f"{days} days", *measure(days))

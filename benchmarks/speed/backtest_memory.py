@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 
 RECORDS_A_DAY, CASE_RATE = 100_000, 0.0002
@@ -21,7 +22,7 @@ def main() -> None:
     backtest = f"backtest live.ccr --model model --labels labels.csv --partitions {arguments.partitions}"
     backtest += " --scores scores.csv --json results.json --report report.html"
     peaks_mb = []
-    print("| records | CPU seconds | peak memory | over the shortest |\n|---|---|---|---|")
+    header("records", "CPU seconds", "peak memory", "over the shortest")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for records in LENGTHS:  # half of a simulation is history
@@ -32,10 +33,7 @@ def main() -> None:
                 ccrwatch(f"{backtest} --to 40%", folder)  # compiles the kernels
             seconds, _, peak_mb = ccrwatch(backtest, folder)
             peaks_mb.append(peak_mb)
-            print(
-                f"| {records:,} | {seconds:.1f} | {peak_mb:,.0f} MB | {peak_mb / peaks_mb[0]:.2f} |",
-                flush=True,
-            )
+            row(f"{records:,}", f"{seconds:.1f}", f"{peak_mb:,.0f} MB", f"{peak_mb / peaks_mb[0]:.2f}")
 
 
 if __name__ == "__main__":

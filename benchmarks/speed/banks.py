@@ -47,8 +47,8 @@ class Bank:
         self.fit = f"fit history.ccr --labels labels.csv --sampled {self.sampled}"
         ccrwatch(f"{self.fit} -o model", folder)
 
-    def batches(self, stop: int | None = None, name: str = "live.ccr") -> Iterator[Batch]:
-        return CcrFile(self.folder / name).batches(stop=stop)
+    def batches(self, stop: int | None = None) -> Iterator[Batch]:
+        return CcrFile(self.folder / "live.ccr").batches(stop=stop)
 
     def _write(self, name: str, simulation: Simulation) -> list:
         labels = []

@@ -101,6 +101,11 @@ def committed(group: Deployment) -> int:
     return sum(max(offset, 0) for offset in group.committed().values())
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 def rate(group: Deployment, members: Sequence[Popen], records: int) -> Rate:
     """From a commit after the warm-up to the last commit before the input or the time runs out."""
     processes, commits, peak = [psutil.Process(member.pid) for member in members], [(0, 0.0, 0.0)], 0
@@ -108,7 +113,7 @@ def rate(group: Deployment, members: Sequence[Popen], records: int) -> Rate:
         time.sleep(0.02)
         assert all(member.poll() is None for member in members), group.logs
         if (done := committed(group)) > commits[-1][0]:
-            commits.append((done, time.monotonic(), sum(sum(each.cpu_times()[:2]) for each in processes)))
+            commits.append((done, time.monotonic(), sum(map(cpu_seconds, processes))))
             peak = max(peak, *(each.memory_info().rss for each in processes))
     warm = (
         each

@@ -33,12 +33,12 @@ class Labels(deque[Verdict]):
         return self.popleft()
 
 
-def shard_seconds(bank: Bank, stop: int | None = None) -> tuple[float, float]:
+def shard_seconds(bank: Bank) -> tuple[float, float]:
     """CPU seconds a record, with labels, event time and the budget; and the share that is learned from."""
     shard, labels = Shard.start(Model.unseal((bank.folder / "model").read_bytes()), 1), Labels(bank.labels)
     spent_s, stored, add = 0.0, [], Memory.add
     Memory.add = lambda memory, rows, *rest: stored.append(len(rows.keys)) or add(memory, rows, *rest)
-    for batch in bank.batches(stop):
+    for batch in bank.batches():
         started = time.process_time()
         shard.step(batch, labels)
         spent_s += time.process_time() - started

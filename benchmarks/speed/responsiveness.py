@@ -13,7 +13,7 @@ from confluent_kafka import Message, TopicPartition
 from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
-from benchmarks.speed.group import committed, deployment, fill, promote_and_label, start_worker
+from benchmarks.speed.group import committed, cpu_seconds, deployment, fill, promote_and_label, start_worker
 from ingest.batch import Batch
 from tests.kafka.deployment import Deployment, WorkerProcess, wait_for
 from worker.kafka.clients import new_reader
@@ -61,9 +61,9 @@ def latencies_ms(group: Deployment, bank: Bank) -> np.ndarray:
 
 def idle_share(worker: WorkerProcess) -> float:
     process = psutil.Process(worker.process.pid)
-    before = sum(process.cpu_times()[:2])
+    before = cpu_seconds(process)
     time.sleep(IDLE_S)
-    return (sum(process.cpu_times()[:2]) - before) / IDLE_S
+    return (cpu_seconds(process) - before) / IDLE_S
 
 
 def takeover_s(group: Deployment) -> float:

@@ -43,18 +43,13 @@ def other(command: list, *arguments: str) -> Contender:
 
 
 def race(
-    bootstrap: str,
-    bank: Bank,
-    partitions: int,
-    contenders: dict[str, Contender],
-    slots: int = 0,
-    repeats: int = REPEATS,
+    bootstrap: str, bank: Bank, partitions: int, contenders: dict[str, Contender], slots: int
 ) -> dict[str, Rate]:
     """All read one input topic, in turns."""
     rates = {name: [] for name in contenders}
     with deployment(bootstrap, bank, partitions) as source:
         fill(source, bank, bank.shape.records, slots or bank.shape.features)
-        for _ in range(repeats):
+        for _ in range(REPEATS):
             for name, contender in contenders.items():
                 with deployment(bootstrap, bank, partitions, source) as group:
                     rates[name].append(contender(group, bank, bank.shape.records))

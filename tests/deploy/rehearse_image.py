@@ -19,7 +19,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.bank import Bank
-from tests.commands import ccrwatch
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import ROOT, Deployment, wait_for
 
@@ -111,17 +110,11 @@ def score(image, deployment, messages, then=lambda: None):
 
 def time_starts(image, bootstrap, folder):
     bank = Bank.simulate(folder, 24_000, 1523, "--days", 24, "--case-rate", 0.02)
-    ccrwatch("features", bank.history, "--labels", bank.labels, "-o", folder / "features", "--steps", 3)
-    methods = {
-        "default": [],
-        "thesis": ["--method", "thesis", "--lambda", 20],
-        "features": ["--features", folder / "features"],
-    }
     print("| learner | first start, s | restart from snapshots, s | kernels compiled |\n|---|---|---|---|")
-    for name, flags in methods.items():
+    for name in ("default", "thesis", "features"):
         with closing(Deployment(bootstrap, folder)) as deployment:
             deployment.ccrwatch("init", "--partitions", 3)
-            deployment.ccrwatch("promote", bank.fit(name + ".model", *flags))
+            deployment.ccrwatch("promote", bank.model_by(name))
             first_s, compiled = score(image, deployment, bank.messages(0, 1000))
             again_s, more = score(
                 image,
