@@ -8,6 +8,7 @@ RUN python -m venv /opt/ccrwatch/venv \
  && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
  && /opt/ccrwatch/venv/bin/pip install --no-cache-dir --only-binary :all: -c constraints.txt -r requirements.txt
 COPY README.md ./
+COPY ccrwatch ccrwatch
 COPY ingest ingest
 COPY model model
 COPY worker worker

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-CCRWATCH = [sys.executable, "-c", "from worker.cli.main import main; main()"]
+CCRWATCH = [sys.executable, "-c", "from ccrwatch.worker.cli.main import main; main()"]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 # A child's peak memory starts from its parent's, so a small process starts each command.

@@ -20,10 +20,10 @@ from confluent_kafka import TopicPartition
 from benchmarks.markdown import header, row
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.group import committed, cpu_seconds, deployment, label, start_worker
-from ingest.batch import DAY_MS, Batch
+from ccrwatch.ingest.batch import DAY_MS, Batch
+from ccrwatch.worker.admin.publishing import Publisher
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment
-from worker.kafka.tools.publishing import Publisher
 
 PARTITIONS, REPORTS = 12, 5
 _MOST_LAG = 2_000_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.jit import Bytes, Flags, Ints, Keys, kernel
+from ccrwatch.ingest.jit import Bytes, Flags, Ints, Keys, kernel
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS

@@ -9,9 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from ingest.errors import InputError
-from ingest.jit import Flags, Ints
-from ingest.times import format_time, parse_time_ms
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Flags, Ints
+from ccrwatch.ingest.times import format_time, parse_time_ms
 
 Bound = int | Fraction  # a time in milliseconds, or a share of the records
 

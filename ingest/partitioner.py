@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.batch import id_bytes
-from ingest.jit import Bytes, Ints, kernel
+from ccrwatch.ingest.batch import id_bytes
+from ccrwatch.ingest.jit import Bytes, Ints, kernel
 
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.batch import Batch, id_keys
-from ingest.bounds import Bound, Range
-from ingest.ccr.files import CcrFile, check_alike, files_in
-from ingest.ccr.layout import Layout
-from ingest.ccr.records import with_slots
-from ingest.errors import InputError
-from ingest.jit import Ints
-from ingest.labels import Labels
+from ccrwatch.ingest.batch import Batch, id_keys
+from ccrwatch.ingest.bounds import Bound, Range
+from ccrwatch.ingest.ccr.files import CcrFile, check_alike, files_in
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import with_slots
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.labels import Labels
 
 _PROBES = 512  # records sampled to estimate how many lie between two times
 _COUNTED_BYTES = 64 << 20  # up to this size they are counted

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from ingest.batch import DAY_MS, HOUR_MS
-from ingest.errors import InputError
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
+from ccrwatch.ingest.errors import InputError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)

@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from ingest.batch import DAY_MS
-from ingest.jit import Bytes
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.jit import Bytes
 
 DEFAULT_LABEL_DELAY_MS = 5 * DAY_MS
 

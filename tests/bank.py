@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ingest.batch import Batch
-from ingest.ccr.files import CcrFile, CcrWriter
-from ingest.ccr.records import encode
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrFile, CcrWriter
+from ccrwatch.ingest.ccr.records import encode
 from tests.commands import ccrwatch
 
 METHODS = {

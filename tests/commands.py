@@ -2,7 +2,7 @@
 
 from click.testing import CliRunner
 
-from worker.cli.main import main
+from ccrwatch.worker.cli.main import main
 
 
 def ccrwatch(*arguments, fails=False):

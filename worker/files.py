@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ingest.errors import InputError
+from ccrwatch.ingest.errors import InputError
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ingest.errors import InputError
+from ccrwatch.ingest.errors import InputError
 
 PREFIX = "CCRWATCH_"
 DEFAULT_FILE = Path("ccrwatch.toml")

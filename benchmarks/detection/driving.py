@@ -6,17 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from ingest.batch import id_key, id_keys
-from ingest.jit import Floats
-from ingest.simulator import Part
-from ingest.verdict import Verdict
-from model.history import Examples, History
-from model.learner import Learner, Lesson, Records
-from model.objective import CASE
-from model.statistics import StatisticsBuilder
+from ccrwatch.ingest.batch import id_key, id_keys
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.simulator import Part
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.model.core.learner import Learner, Lesson, Records
+from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.core.statistics import StatisticsBuilder
+from ccrwatch.model.core.training import Examples, TrainingSet
 
 
-def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> History:
+def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> TrainingSet:
     """Every labelled case and one in so many of the rest, held in memory."""
     chunks = []
     for batch, labels, _ in parts:
@@ -35,7 +35,7 @@ def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> History
         sum(int(chunk.status.sum()) for chunk in chunks),
     )
     span_ms = int(chunks[0].times_ms[0]), int(chunks[-1].times_ms[-1])
-    return History(lambda: iter(chunks), builder.build(), records, cases, *span_ms, one_in, delay_ms)
+    return TrainingSet(lambda: iter(chunks), builder.build(), records, cases, *span_ms, one_in, delay_ms)
 
 
 class Driver:

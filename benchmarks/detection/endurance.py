@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks import markdown
 from benchmarks.detection.driving import Driver, history_of
-from ingest.batch import DAY_MS
-from ingest.simulator import OLD_TYPES, Part, Simulation
-from model.arithmetic import sigmoids
-from model.boosted.fitting import fit
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.simulator import OLD_TYPES, Part, Simulation
+from ccrwatch.model.core.arithmetic import sigmoids
+from ccrwatch.model.learners.boosted.fitting import fit
 
 RECORDS_A_DAY, HISTORY_DAYS, LIVE_DAYS, JUDGED_DAYS, ALERTS_A_DAY = 100_000, 40, 100, 30, 100
 DAYS = HISTORY_DAYS + LIVE_DAYS

@@ -7,12 +7,12 @@ import numpy as np
 
 from benchmarks.detection.driving import history_of
 from benchmarks.markdown import header, row
-from ingest.batch import DAY_MS
-from ingest.simulator import Part, Simulation
-from model.boosted.fitting import fit
-from model.envelope import seal
-from model.learner import Lesson
-from model.objective import CASE
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.simulator import Part, Simulation
+from ccrwatch.model.core.envelope import seal
+from ccrwatch.model.core.learner import Lesson
+from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.learners.boosted.fitting import fit
 
 
 def main() -> None:

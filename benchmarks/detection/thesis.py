@@ -15,11 +15,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
-from ingest.simulator import Simulation
-from model.learner import Learner, Records
+from ccrwatch.ingest.simulator import Simulation
+from ccrwatch.model.core.learner import Learner, Records
+from ccrwatch.worker.cli.thesis_options import fit_thesis
 from tests.model.thesis.histories import Stream, history_of, saturating, thesis_example
 from tests.model.thesis.reference import Reference
-from worker.cli.thesis_options import fit_thesis
 
 RARE = 0.001**0.5
 # Features, the share of each trait, intercept and weight; then λ, and the published test AUC.

@@ -12,15 +12,15 @@ import numpy as np
 from scipy.stats import norm, spearmanr
 
 from benchmarks.processes import ccrwatch
-from ingest.batch import Batch
-from ingest.ccr.files import CcrWriter
-from ingest.codes import FIRST_BIN, LAST_BIN
-from ingest.jit import Flags, Floats
-from ingest.recipe.features import NUMERIC, Scale
-from ingest.recipe.rules import Recipe, recipe_beside
-from model.features.formulas.file import from_json
-from model.features.formulas.program import Program
-from model.features.formulas.words import words
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.codes import FIRST_BIN, LAST_BIN
+from ccrwatch.ingest.jit import Flags, Floats
+from ccrwatch.ingest.recipe.features import NUMERIC, Scale
+from ccrwatch.ingest.recipe.rules import Recipe, recipe_beside
+from ccrwatch.model.formulas.file import from_json
+from ccrwatch.model.formulas.program import Program
+from ccrwatch.model.formulas.words import words
 
 LABELLED_SHARE = 0.7
 EDGES = norm.ppf(np.linspace(1e-6, 1 - 1e-6, LAST_BIN + 1))

@@ -22,9 +22,9 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import ccrwatch
-from ingest.jit import Floats
-from ingest.recipe.rules import read_recipe
-from model.fitted import Model
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.recipe.rules import read_recipe
+from ccrwatch.model.scoring.fitted import Model
 
 
 def searched(

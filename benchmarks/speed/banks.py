@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.processes import ccrwatch
-from ingest.batch import DAY_MS, Batch
-from ingest.ccr.files import CcrFile, CcrWriter
-from ingest.labels import write_labels
-from ingest.simulator import Simulation
+from ccrwatch.ingest.batch import DAY_MS, Batch
+from ccrwatch.ingest.ccr.files import CcrFile, CcrWriter
+from ccrwatch.ingest.labels import write_labels
+from ccrwatch.ingest.simulator import Simulation
 
 RECORDS_A_DAY = 100_000
 BANK_LIKE = 0.00015  # 15 cases a day

@@ -5,7 +5,7 @@ import sys
 from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch, measure
 from benchmarks.speed.banks import Banks, Shape
-from ingest.ccr.files import CcrFile
+from ccrwatch.ingest.ccr.files import CcrFile
 
 SHAPES = (Shape(), Shape(features=15), Shape(features=10_000, records=400_000))
 PEER = """

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from model.features.formulas.file import FeatureSet, to_json
-from model.features.formulas.parsing import parse
-from model.features.formulas.tree import Feature
-from model.features.generation.scales import describe_slot
-from model.fitted import Model
+from ccrwatch.model.formulas.file import FeatureSet, to_json
+from ccrwatch.model.formulas.parsing import parse
+from ccrwatch.model.formulas.tree import Feature
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.search.generation.scales import describe_slot
 
 SHAPES = (
     "ratio({}, {})",

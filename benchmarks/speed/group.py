@@ -15,15 +15,15 @@ import psutil
 
 from benchmarks.processes import ONE_THREAD
 from benchmarks.speed.banks import Bank
-from ingest.batch import Batch
-from ingest.ccr.layout import Layout
-from ingest.ccr.records import encode, with_slots
-from ingest.verdict import Verdict
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import encode, with_slots
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.worker.admin.publishing import Publisher
+from ccrwatch.worker.kafka.clients import new_producer
+from ccrwatch.worker.kafka.messages.cases import case_message
+from ccrwatch.worker.kafka.writer import send
 from tests.kafka.deployment import Deployment, WorkerProcess
-from worker.kafka.clients import new_producer
-from worker.kafka.messages.cases import case_message
-from worker.kafka.tools.publishing import Publisher
-from worker.kafka.writer import send
 
 _LONGEST_S, _WARM_UP_SHARE, _WARM_UP_S = 12.0, 0.15, 2.0
 

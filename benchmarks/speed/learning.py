@@ -9,11 +9,11 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.peers.learners import each_peer
-from ingest.batch import Batch
-from ingest.verdict import Verdict
-from model.boosted.memory import Memory
-from model.fitted import Model
-from model.shard.shard import Shard
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.model.learners.boosted.memory import Memory
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.shard import Shard
 
 SHAPES = (
     Shape(),

@@ -14,10 +14,10 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.group import committed, cpu_seconds, deployment, fill, promote_and_label, start_worker
-from ingest.batch import Batch
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.worker.admin.publishing import Publisher
+from ccrwatch.worker.kafka.clients import new_reader
 from tests.kafka.deployment import Deployment, WorkerProcess, wait_for
-from worker.kafka.clients import new_reader
-from worker.kafka.tools.publishing import Publisher
 
 PARTITIONS, RECORDS_A_SECOND, STEADY_S, IDLE_S, REPEATS = 12, 5000, 60, 20, 5
 _BACKLOG = 2000

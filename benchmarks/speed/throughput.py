@@ -11,8 +11,8 @@ from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.generated import write_features
 from benchmarks.speed.group import Rate, deployment, fill, label, peer, rate, start_worker
-from ingest.ccr.layout import Layout
-from model.fitted import Model
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.model.scoring.fitted import Model
 from tests.kafka.deployment import Deployment
 
 REPEATS = 3

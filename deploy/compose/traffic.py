@@ -2,16 +2,16 @@
 
 import click
 
-from ingest.simulator import Simulation
-from worker.cli.kafka_options import kafka_options
-from worker.demo.story import fit_history
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader
-from worker.kafka.tools.labelling import case_file_records, publish_verdicts
-from worker.kafka.tools.promotion import promote
-from worker.kafka.tools.publishing import Publisher
-from worker.settings import Settings
+from ccrwatch.ingest.simulator import Simulation
+from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts
+from ccrwatch.worker.admin.promotion import promote
+from ccrwatch.worker.admin.publishing import Publisher
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.demo.story import fit_history
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 _RECORDS_A_DAY, _HISTORY_DAYS = 2500, 20
 

@@ -12,17 +12,17 @@ from threading import Event
 
 from prometheus_client import generate_latest
 
-from ingest.simulator import Part, Simulation
-from model.fitted import Model
-from worker.cli.main import main
-from worker.demo.stand_in import stand_in_cluster
-from worker.demo.story import Story
-from worker.kafka.feeds import Feeds
-from worker.kafka.group.loop import Worker
-from worker.kafka.reader import Reader
-from worker.kafka.tools.promotion import promote
-from worker.monitoring.monitor import Monitor
-from worker.offline.model_files import read_model
+from ccrwatch.ingest.simulator import Part, Simulation
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.admin.promotion import promote
+from ccrwatch.worker.cli.main import main
+from ccrwatch.worker.demo.stand_in import stand_in_cluster
+from ccrwatch.worker.demo.story import Story
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.monitoring.monitor import Monitor
+from ccrwatch.worker.runtime.loop import Worker
 
 # Long enough to fill a learner's store, which has kernels of its own.
 SIMULATION = Simulation(records=48_000, features=40, days=12, case_rate=0.02)

@@ -10,12 +10,12 @@ from typing import IO
 
 import numpy as np
 
-from ingest.batch import Batch
-from ingest.ccr.header import choose_layout, format_header
-from ingest.ccr.layout import HEADER_BYTES, Layout
-from ingest.ccr.records import decode, describe_fault, encode, with_slots
-from ingest.errors import InputError
-from ingest.jit import Bytes
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.header import choose_layout, format_header
+from ccrwatch.ingest.ccr.layout import HEADER_BYTES, Layout
+from ccrwatch.ingest.ccr.records import decode, describe_fault, encode, with_slots
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes
 
 BATCH_BYTES = 2 << 20  # small enough to stay in the cache between reading and scoring
 MAX_BATCH_RECORDS = 16_384

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from urllib.parse import quote, unquote
 
-from ingest.ccr.layout import HEADER_BYTES, Layout
-from ingest.errors import InputError
+from ccrwatch.ingest.ccr.layout import HEADER_BYTES, Layout
+from ccrwatch.ingest.errors import InputError
 
 MAGIC = b"CCR1 "
 

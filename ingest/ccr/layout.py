@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ingest.ccr.stamps import DEFAULT_FORMAT, EPOCH_UNITS_MS, check_format, usual_format
-from ingest.errors import InputError
+from ccrwatch.ingest.ccr.stamps import DEFAULT_FORMAT, EPOCH_UNITS_MS, check_format, usual_format
+from ccrwatch.ingest.errors import InputError
 
 MARKER = b"DATA"
 HEADER_BYTES = 256

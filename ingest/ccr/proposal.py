@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.ccr.layout import MARKER, MAX_HEADER_BYTES, MAX_ID_BYTES, MAX_TIME_BYTES, Layout
-from ingest.ccr.stamps import parse_stamps, usual_format
-from ingest.errors import InputError
-from ingest.jit import Bytes
+from ccrwatch.ingest.ccr.layout import MARKER, MAX_HEADER_BYTES, MAX_ID_BYTES, MAX_TIME_BYTES, Layout
+from ccrwatch.ingest.ccr.stamps import parse_stamps, usual_format
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes
 
 _PROBED_BYTES = MAX_HEADER_BYTES + (3 << 20)
 _PLAUSIBLE_MS = (631_152_000_000, 4_102_444_800_000)  # 1990 to 2100

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.batch import Batch, id_bytes
-from ingest.ccr.layout import MARKER, Layout
-from ingest.ccr.stamps import format_stamps, parse_stamps
-from ingest.errors import InputError
-from ingest.jit import Bytes, kernel
+from ccrwatch.ingest.batch import Batch, id_bytes
+from ccrwatch.ingest.ccr.layout import MARKER, Layout
+from ccrwatch.ingest.ccr.stamps import format_stamps, parse_stamps
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, kernel
 
 SOUND, BAD_MARKER, BAD_TIMESTAMP, BAD_ID = range(4)
 FAULTS = {BAD_MARKER: "bad_marker", BAD_TIMESTAMP: "bad_timestamp", BAD_ID: "bad_id"}

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ingest.batch import DAY_MS, HOUR_MS
-from ingest.errors import InputError
-from ingest.jit import Bytes, Flags, Ints, kernel
-from ingest.times import EPOCH, MILLISECOND
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, Flags, Ints, kernel
+from ccrwatch.ingest.times import EPOCH, MILLISECOND
 
 DEFAULT_FORMAT = "YYYYMMDDhhmmssSSS"
 EPOCH_UNITS_MS = {"epoch_s": 1000, "epoch_ms": 1}

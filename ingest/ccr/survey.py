@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ingest.ccr.files import CcrFile
-from ingest.ccr.records import FAULTS, SOUND, decode, describe_fault
-from ingest.codes import CODES
-from ingest.jit import Bytes, Ints, kernel
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.ingest.ccr.records import FAULTS, SOUND, decode, describe_fault
+from ccrwatch.ingest.codes import CODES
+from ccrwatch.ingest.jit import Bytes, Ints, kernel
 
 
 @dataclass

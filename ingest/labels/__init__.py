@@ -1,7 +1,7 @@
 """Labels tables and case files. Importing this is light: polars is loaded with the first table."""
 
-from ingest.labels.labels import Label, Labels, parse_case_type
-from ingest.labels.reading import case_file_type, read_labels
-from ingest.labels.writing import write_labels
+from ccrwatch.ingest.labels.labels import Label, Labels, parse_case_type
+from ccrwatch.ingest.labels.reading import case_file_type, read_labels
+from ccrwatch.ingest.labels.writing import write_labels
 
 __all__ = ["Label", "Labels", "case_file_type", "parse_case_type", "read_labels", "write_labels"]

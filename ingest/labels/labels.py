@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ingest.batch import Batch, id_keys
-from ingest.errors import InputError
-from ingest.jit import Keys
-from ingest.verdict import Finding, Verdict
+from ccrwatch.ingest.batch import Batch, id_keys
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Keys
+from ccrwatch.ingest.verdict import Finding, Verdict
 
 NOT_A_CASE = "O0"
 CASE_TYPE = "[A-Z][0-9]"

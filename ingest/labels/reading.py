@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ingest.batch import Batch
-from ingest.ccr.files import CcrFile, check_alike, files_in
-from ingest.ccr.layout import Layout
-from ingest.ccr.records import with_slots
-from ingest.errors import InputError
-from ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label, Labels
-from ingest.verdict import Finding
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrFile, check_alike, files_in
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import with_slots
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label, Labels
+from ccrwatch.ingest.verdict import Finding
 
 MAX_LABELS = 10_000_000
 MAX_CASE_FILE_BYTES = 2 << 30  # all case files together: their records are held in memory
@@ -32,7 +32,7 @@ def read_labels(paths: Iterable[Path | str], layout: Layout | None = None) -> La
     count = 0
     for path in files:
         if path.suffix.lower() != ".ccr":
-            from ingest.labels.tables import read_label_table
+            from ccrwatch.ingest.labels.tables import read_label_table
 
             for label in read_label_table(path):
                 by_id.setdefault(label.id, []).append(label)

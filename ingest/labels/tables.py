@@ -7,14 +7,14 @@ from pathlib import Path
 
 import polars as pl
 
-from ingest.ccr.layout import MAX_ID_BYTES
-from ingest.errors import InputError
-from ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label
-from ingest.spreadsheet import from_text_cell
-from ingest.tables.cells import FLAGS, LABEL_NAMES, MISSING, column_key, level_key
-from ingest.tables.columns import ColumnReader, record_ids, texts
-from ingest.tables.table import Table
-from ingest.verdict import Finding
+from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label
+from ccrwatch.ingest.spreadsheet import from_text_cell
+from ccrwatch.ingest.tables.cells import FLAGS, LABEL_NAMES, MISSING, column_key, level_key
+from ccrwatch.ingest.tables.columns import ColumnReader, record_ids, texts
+from ccrwatch.ingest.tables.table import Table
+from ccrwatch.ingest.verdict import Finding
 
 _FINDINGS = {"": Finding.CASE} | {finding.value: finding for finding in Finding}
 

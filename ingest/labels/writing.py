@@ -4,10 +4,10 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from ingest.labels.labels import Label
-from ingest.spreadsheet import as_text_cell
-from ingest.times import format_time
-from ingest.verdict import Verdict
+from ccrwatch.ingest.labels.labels import Label
+from ccrwatch.ingest.spreadsheet import as_text_cell
+from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
 
 
 def write_labels(path: Path | str, verdicts: Iterable[Verdict | Label]) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ingest import codes
-from ingest.jit import Floats, Ints
-from ingest.recipe.features import BOOLEAN, NOMINAL, ORDINAL, Levels, Scale
-from ingest.tables.cells import level_key
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.recipe.features import BOOLEAN, NOMINAL, ORDINAL, Levels, Scale
+from ccrwatch.ingest.tables.cells import level_key
 
 TOP_SHARE = 0.05
 MAX_LEVELS = 20_000  # rarer ones count as unseen

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ingest import codes
-from ingest.batch import DAY_MS
-from ingest.errors import InputError
-from ingest.jit import Bytes, Floats, Ints, kernel
-from ingest.recipe.features import NUMERIC, RELATIVE_DATE, UNSEEN_LEVEL, Levels, Scale
-from ingest.recipe.rules import Recipe
-from ingest.tables.cells import as_text
-from ingest.tables.columns import ColumnReader, texts
-from ingest.tables.delimited import PLACE
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
+from ccrwatch.ingest.recipe.features import NUMERIC, RELATIVE_DATE, UNSEEN_LEVEL, Levels, Scale
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.tables.cells import as_text
+from ccrwatch.ingest.tables.columns import ColumnReader, texts
+from ccrwatch.ingest.tables.delimited import PLACE
 
 _FEW_CELLS = 10
 

@@ -13,19 +13,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ingest.batch import DAY_MS, Batch, id_keys
-from ingest.ccr.files import BATCH_BYTES
-from ingest.errors import InputError
-from ingest.jit import Bytes, Flags, Ints
-from ingest.labels import Label
-from ingest.recipe.coding import Coder
-from ingest.recipe.rows import cases_of, record_order, times_ms_of
-from ingest.recipe.rules import Recipe
-from ingest.tables.cells import DateOrder, DecimalMark
-from ingest.tables.columns import ColumnReader, record_ids
-from ingest.tables.delimited import PLACE
-from ingest.tables.table import Table
-from ingest.times import format_time
+from ccrwatch.ingest.batch import DAY_MS, Batch, id_keys
+from ccrwatch.ingest.ccr.files import BATCH_BYTES
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, Flags, Ints
+from ccrwatch.ingest.labels import Label
+from ccrwatch.ingest.recipe.coding import Coder
+from ccrwatch.ingest.recipe.rows import cases_of, record_order, times_ms_of
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.columns import ColumnReader, record_ids
+from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.table import Table
+from ccrwatch.ingest.times import format_time
 
 UNTIMED_START_MS = 1_735_689_600_000  # 2025-01-01
 UNTIMED_DAYS = 30

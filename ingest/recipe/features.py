@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ingest import codes
-from ingest.batch import DAY_MS
-from ingest.jit import Floats
-from ingest.tables.cells import FLAGS, MISSING, level_key
-from ingest.times import format_time
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.tables.cells import FLAGS, MISSING, level_key
+from ccrwatch.ingest.times import format_time
 
 NUMERIC, DATE, RELATIVE_DATE = "numeric", "date", "relative date"
 NOMINAL, ORDINAL, BOOLEAN = "nominal", "ordinal", "boolean"

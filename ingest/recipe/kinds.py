@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from ingest.jit import Floats
-from ingest.recipe.features import BOOLEAN, DATE, NOMINAL, NUMERIC
-from ingest.tables import cells
-from ingest.tables.cells import FLAGS, MISSING, AmbiguousError, level_key
-from ingest.tables.columns import texts
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.recipe.features import BOOLEAN, DATE, NOMINAL, NUMERIC
+from ccrwatch.ingest.tables import cells
+from ccrwatch.ingest.tables.cells import FLAGS, MISSING, AmbiguousError, level_key
+from ccrwatch.ingest.tables.columns import texts
 
 _PROBED_CELLS = 500
 _DIRTY_SHARE = 0.05

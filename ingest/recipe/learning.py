@@ -11,20 +11,28 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ingest.batch import DAY_MS
-from ingest.bounds import Range
-from ingest.ccr.layout import MAX_ID_BYTES, Layout
-from ingest.errors import InputError
-from ingest.jit import Floats
-from ingest.recipe import binning
-from ingest.recipe.features import BOOLEAN, DATE, NOMINAL, NUMERIC, RELATIVE_DATE, UNSEEN_LEVEL, Feature
-from ingest.recipe.kinds import has_id_name, infer_kind, is_id_like, plain_numbers
-from ingest.recipe.rows import times_ms_of
-from ingest.recipe.rules import Recipe
-from ingest.recipe.sampling import Sample, draw_sample
-from ingest.tables.cells import LABEL_NAMES, DateOrder, DecimalMark, as_text, column_key, level_key
-from ingest.tables.columns import ColumnReader, texts
-from ingest.tables.table import Table
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES, Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.recipe import binning
+from ccrwatch.ingest.recipe.features import (
+    BOOLEAN,
+    DATE,
+    NOMINAL,
+    NUMERIC,
+    RELATIVE_DATE,
+    UNSEEN_LEVEL,
+    Feature,
+)
+from ccrwatch.ingest.recipe.kinds import has_id_name, infer_kind, is_id_like, plain_numbers
+from ccrwatch.ingest.recipe.rows import times_ms_of
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.recipe.sampling import Sample, draw_sample
+from ccrwatch.ingest.tables.cells import LABEL_NAMES, DateOrder, DecimalMark, as_text, column_key, level_key
+from ccrwatch.ingest.tables.columns import ColumnReader, texts
+from ccrwatch.ingest.tables.table import Table
 
 _ID_WIDTHS = (Layout.id_bytes, 64, 128, MAX_ID_BYTES)
 

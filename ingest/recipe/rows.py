@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from ingest.ccr.stamps import FIRST_MS, LAST_MS
-from ingest.jit import Flags, Ints
-from ingest.tables.cells import FLAGS, MISSING, level_key
-from ingest.tables.columns import ColumnReader, texts
+from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
+from ccrwatch.ingest.jit import Flags, Ints
+from ccrwatch.ingest.tables.cells import FLAGS, MISSING, level_key
+from ccrwatch.ingest.tables.columns import ColumnReader, texts
 
 
 def times_ms_of(reader: ColumnReader, frame: pl.DataFrame, column: str, unit_ms: int | None) -> Ints:

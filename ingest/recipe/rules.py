@@ -16,14 +16,14 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ingest import codes
-from ingest.batch import DAY_MS, Batch
-from ingest.ccr.layout import Layout
-from ingest.ccr.records import encode
-from ingest.ccr.stamps import FIRST_MS, LAST_MS
-from ingest.errors import InputError
-from ingest.jit import Bytes, Floats
-from ingest.recipe.features import (
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.batch import DAY_MS, Batch
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import encode
+from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.ingest.recipe.features import (
     BOOLEAN,
     DATE,
     NOMINAL,
@@ -34,8 +34,8 @@ from ingest.recipe.features import (
     Levels,
     Scale,
 )
-from ingest.tables import cells
-from ingest.tables.cells import AmbiguousError, DateOrder, DecimalMark, as_text, column_key
+from ccrwatch.ingest.tables import cells
+from ccrwatch.ingest.tables.cells import AmbiguousError, DateOrder, DecimalMark, as_text, column_key
 
 FORMAT = "ccrwatch-recipe 1"
 MAX_RECIPE_BYTES = 256 << 20

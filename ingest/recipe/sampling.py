@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ingest.bounds import Range
-from ingest.ccr.layout import MAX_ID_BYTES
-from ingest.errors import InputError
-from ingest.jit import Ints
-from ingest.recipe.rows import cases_of, record_order, times_ms_of
-from ingest.recipe.rules import Recipe
-from ingest.tables.columns import ColumnReader, record_ids
-from ingest.tables.delimited import PLACE
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.recipe.rows import cases_of, record_order, times_ms_of
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.tables.columns import ColumnReader, record_ids
+from ccrwatch.ingest.tables.delimited import PLACE
 
 MAX_SAMPLE_ROWS = 200_000
 MIN_SAMPLE_ROWS = 4_000

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest import codes
-from ingest.jit import Bytes, Ints, kernel
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.jit import Bytes, Ints, kernel
 
 OLD_TYPES = ("A1", "B2", "C3", "D4")
 NEW_TYPE = "N9"

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ingest.batch import DAY_MS, HOUR_MS, Batch
-from ingest.ccr.layout import Layout
-from ingest.jit import Floats, Ints
-from ingest.simulator.population import (
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS, Batch
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.simulator.population import (
     CASE_TYPES,
     OLD_TYPES,
     Population,
@@ -21,7 +21,7 @@ from ingest.simulator.population import (
     draw_ordinary,
     make_population,
 )
-from ingest.verdict import Finding, Verdict
+from ccrwatch.ingest.verdict import Finding, Verdict
 
 _CHUNK_RECORDS = 2048  # each chunk has its own seed, so any range gives the same records
 _HOURLY_TRAFFIC = (3, 2, 1, 1, 1, 2, 4, 7, 10, 12, 13, 14, 15, 14, 13, 13, 14, 15, 14, 12, 10, 8, 6, 4)

@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from ingest.errors import InputError
-from ingest.times import parse_time_ms
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.times import parse_time_ms
 
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first"]

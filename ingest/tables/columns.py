@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ingest.errors import InputError
-from ingest.jit import Floats, Ints
-from ingest.tables import cells
-from ingest.tables.cells import AmbiguousError, DateOrder, DecimalMark
-from ingest.tables.delimited import PLACE
-from ingest.tables.table import Table
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.tables import cells
+from ccrwatch.ingest.tables.cells import AmbiguousError, DateOrder, DecimalMark
+from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.table import Table
 
 _NO_ROWS = np.zeros(0, np.int64)
 _CLOCK = r"\d\d:\d\d:[0-5]\d"

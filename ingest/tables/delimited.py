@@ -13,9 +13,9 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import polars as pl
 
-from ingest.errors import InputError
-from ingest.jit import Ints
-from ingest.tables.cells import PADDING, column_key
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.tables.cells import PADDING, column_key
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
 BLOCK_CHARACTERS = 4 << 20

@@ -10,10 +10,10 @@ from stat import S_ISREG
 import numpy as np
 import polars as pl
 
-from ingest.errors import InputError
-from ingest.jit import Ints
-from ingest.tables.cells import column_key
-from ingest.tables.delimited import PLACE, DelimitedFile
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.tables.cells import column_key
+from ccrwatch.ingest.tables.delimited import PLACE, DelimitedFile
 
 MAX_COLUMNS = 20_000
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ingest.jit import Floats
+from ccrwatch.ingest.jit import Floats
 
 FINE_EDGES = np.r_[0.0, 10.0 ** (np.arange(-120, 1) / 10)]
 CALIBRATION_EDGES = np.array([0, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 1])

@@ -3,7 +3,7 @@
 import math
 from typing import TypedDict
 
-from model.evaluation.ranks import Ranking
+from ccrwatch.model.evaluation.ranks import Ranking
 
 _Z = 1.959963984540054
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ingest.jit import Floats, Ints
+from ccrwatch.ingest.jit import Floats, Ints
 
 MATURE_SHARE = 0.9
 

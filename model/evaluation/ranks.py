@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ingest.jit import Floats
+from ccrwatch.ingest.jit import Floats
 
 
 class Ranking:

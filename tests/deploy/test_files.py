@@ -7,12 +7,12 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from ccrwatch.worker.monitoring.server import USUAL_PORT
+from ccrwatch.worker.runtime.stop import Cause
+from ccrwatch.worker.settings import load_settings
 from tests.deploy.prometheus import RULES, alert_queries
 from tests.deploy.tools import DEPLOY, output_of
 from tests.kafka.deployment import ROOT
-from worker.kafka.group.stop import Cause
-from worker.monitoring.server import USUAL_PORT
-from worker.settings import load_settings
 
 OPERATORS_KINDS = {"ScaledObject", "ServiceMonitor"}  # their schemas come with KEDA and Prometheus's operator
 

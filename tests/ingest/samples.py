@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ingest.batch import Batch
-from ingest.ccr.files import CcrWriter
-from ingest.ccr.layout import Layout
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.ccr.layout import Layout
 
 START_MS = 1_735_689_600_000
 

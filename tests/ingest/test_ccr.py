@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ingest.batch import Batch
-from ingest.ccr import files
-from ingest.ccr.files import CcrFile, CcrWriter
-from ingest.ccr.layout import Layout, read_layout
-from ingest.ccr.proposal import propose_layout
-from ingest.ccr.records import FAULTS, decode, encode
-from ingest.ccr.stamps import FIRST_MS, LAST_MS
-from ingest.ccr.survey import survey
-from ingest.errors import InputError
-from ingest.partitioner import partitions_of
-from ingest.times import EPOCH, MILLISECOND, format_time, parse_duration_ms, parse_time_ms
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr import files
+from ccrwatch.ingest.ccr.files import CcrFile, CcrWriter
+from ccrwatch.ingest.ccr.layout import Layout, read_layout
+from ccrwatch.ingest.ccr.proposal import propose_layout
+from ccrwatch.ingest.ccr.records import FAULTS, decode, encode
+from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
+from ccrwatch.ingest.ccr.survey import survey
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.ingest.times import EPOCH, MILLISECOND, format_time, parse_duration_ms, parse_time_ms
 from tests.ingest.samples import contents, make_batch, write_ccr, write_text
 
 RECORD = b"DATA-7".ljust(36) + b"20240229235958123DATA" + b"DATA"

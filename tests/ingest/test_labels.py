@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ingest.errors import InputError
-from ingest.labels import Label, read_labels, reading, write_labels
-from ingest.verdict import Finding
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import Label, read_labels, reading, write_labels
+from ccrwatch.ingest.verdict import Finding
 from tests.ingest.samples import START_MS, make_batch, write_ccr, write_text
 
 CLEAN = "id,case_type,labelled_at,verdict\n007,A1,2025-01-20T10:00:00Z,case\nNA,,,cleared\n"

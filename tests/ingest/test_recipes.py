@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ingest.batch import Batch
-from ingest.bounds import Range
-from ingest.ccr.records import encode
-from ingest.errors import InputError
-from ingest.recipe import binning, coding, sampling
-from ingest.recipe.encoding import EncodedTable, Settings
-from ingest.recipe.learning import Choices, learn_recipe
-from ingest.recipe.rules import Recipe
-from ingest.tables import delimited
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.records import encode
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.recipe import binning, coding, sampling
+from ccrwatch.ingest.recipe.encoding import EncodedTable, Settings
+from ccrwatch.ingest.recipe.learning import Choices, learn_recipe
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.tables import delimited
 from tests.ingest.samples import contents, write_text
 
 ROLES = Choices(id_column="id", time_column="time", label_column="fraud", ordinal={"size": ["S", "M", "L"]})

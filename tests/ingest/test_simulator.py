@@ -3,8 +3,8 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score
 
-from ingest.batch import DAY_MS, HOUR_MS
-from ingest.simulator import NEW_TYPE, OLD_TYPES, Part, Simulation, population
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
+from ccrwatch.ingest.simulator import NEW_TYPE, OLD_TYPES, Part, Simulation, population
 from tests.ingest.samples import contents
 
 SIMULATION = Simulation(records=40_000, features=100, case_rate=0.01)

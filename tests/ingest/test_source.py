@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ingest import source as source_module
-from ingest.batch import Batch
-from ingest.ccr import files
-from ingest.errors import InputError
-from ingest.labels import read_labels
-from ingest.source import Source
+from ccrwatch.ingest import source as source_module
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr import files
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.source import Source
 from tests.ingest.samples import START_MS, contents, make_batch, write_ccr
 
 HISTORY = make_batch(37)

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from ingest.errors import InputError
-from ingest.tables import delimited
-from ingest.tables.cells import AmbiguousError, parse_moment_ms, parse_number
-from ingest.tables.columns import ColumnReader
-from ingest.tables.delimited import PLACE
-from ingest.tables.table import Table
-from ingest.times import parse_time_ms
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.tables import delimited
+from ccrwatch.ingest.tables.cells import AmbiguousError, parse_moment_ms, parse_number
+from ccrwatch.ingest.tables.columns import ColumnReader
+from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.table import Table
+from ccrwatch.ingest.times import parse_time_ms
 from tests.ingest.samples import write_text
 
 NUMBERS = {

@@ -16,9 +16,9 @@ import msgpack
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.settings import Settings
 from tests.commands import ccrwatch
-from worker.kafka.cluster import Cluster
-from worker.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 # A dead worker is noticed, and its open transaction aborted, in seconds.
@@ -39,7 +39,7 @@ class WorkerProcess:
 
     def __init__(self, arguments, log_path, prelude="", environment=None):
         self.log_path = log_path
-        program = f"{prelude}\nfrom worker.cli.main import main\nmain()"
+        program = f"{prelude}\nfrom ccrwatch.worker.cli.main import main\nmain()"
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", program, "run", *map(str, arguments)],

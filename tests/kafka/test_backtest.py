@@ -4,11 +4,11 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from ingest.batch import DAY_MS
-from ingest.partitioner import partitions_of
-from ingest.times import format_time
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.jobs.backtest import topic
 from tests.worker.backtest.runs import backtest, write_records
-from worker.offline.backtest import topic
 
 
 def from_topic(deployment, folder, *flags):

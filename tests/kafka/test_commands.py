@@ -11,15 +11,15 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from ingest.batch import Batch
-from ingest.ccr.files import CcrFile
-from ingest.labels import read_labels
-from ingest.times import format_time
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.jobs.model_files import read_model
 from tests.bank import Bank
 from tests.commands import ccrwatch
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults.actions import open_transaction
-from worker.offline.model_files import read_model
 
 SCORED = 6000
 

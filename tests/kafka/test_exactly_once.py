@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ingest.labels import read_labels, write_labels
+from ccrwatch.ingest.labels import read_labels, write_labels
 from tests.bank import Bank
 
 PARTITIONS, RECORDS, PARTS = 6, 100_000, 10

@@ -10,17 +10,17 @@ import time
 
 import pytest
 
-from ingest.codes import FIRST_SPARE, TECHNICAL_ERROR, slot_name
+from ccrwatch.ingest.codes import FIRST_SPARE, TECHNICAL_ERROR, slot_name
+from ccrwatch.worker.jobs.model_files import read_model
 from tests.deploy.prometheus import SELECTOR, alert_queries, dashboard_queries, scaling_query, scraping
 from tests.deploy.tools import DEPLOY, need, output_of
 from tests.kafka.deployment import ROOT, wait_for
-from worker.offline.model_files import read_model
 
 PREFIX_BYTES = 57  # id, time and marker
 # While the file exists, every transaction aborts after its events have been sent.
 ABORTING = """
 import os
-from worker.kafka.group.commit import Committer, KafkaError, KafkaException
+from ccrwatch.worker.runtime.commit import Committer, KafkaError, KafkaException
 send_offsets = Committer._send_offsets
 def refuse(*arguments):
     if os.path.exists({switch!r}):
@@ -30,7 +30,7 @@ Committer._send_offsets = refuse
 """
 STICKING = """
 import os, time
-from worker.kafka.group.loop import _Member
+from ccrwatch.worker.runtime.loop import _Member
 consume = _Member._consume
 def stick(self):
     while os.path.exists({switch!r}):

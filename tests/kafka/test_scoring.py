@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from ingest.partitioner import partitions_of
-from model.features.formulas.file import from_json
-from model.features.formulas.program import Program
-from model.features.formulas.words import words
+from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.model.formulas.file import from_json
+from ccrwatch.model.formulas.program import Program
+from ccrwatch.model.formulas.words import words
 from tests.commands import ccrwatch
 from tests.kafka.deployment import wait_for
 
@@ -132,8 +132,8 @@ def test_with_no_model_the_worker_waits_and_names_promote(deploy, bank):
 def test_the_worker_imports_no_offline_library():
     program = (
         "import sys, worker.cli.live.run;"
-        "import model.boosted.learner, model.thesis.learner, model.features.learner;"
-        "heavy = {'polars', 'sklearn', 'matplotlib', 'jinja2', 'scipy.optimize', 'worker.offline'};"
+        "import ccrwatch.model.learners.boosted.learner, model.thesis.learner, model.features.learner;"
+        "heavy = {'polars', 'sklearn', 'matplotlib', 'jinja2', 'scipy.optimize', 'ccrwatch.worker.jobs'};"
         "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -21,7 +21,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from ingest.times import parse_time_ms
+from ccrwatch.ingest.times import parse_time_ms
 from tests.commands import ccrwatch
 from tests.deploy.tools import DEPLOY, output_of
 from tests.kafka.broker import Broker, free_port

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from model import arithmetic
-from model.drift import no_longer_set_aside, population_stability
-from model.evaluation.ranks import Ranking
-from model.objective import CASE, CLEARED, UNLABELLED, logit_gradient, loss
-from model.statistics import StatisticsBuilder
+from ccrwatch.model.core import arithmetic
+from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED, logit_gradient, loss
+from ccrwatch.model.core.statistics import StatisticsBuilder
+from ccrwatch.model.evaluation.drift import no_longer_set_aside, population_stability
+from ccrwatch.model.evaluation.ranks import Ranking
 
 
 @given(st.floats(-700, 700))

@@ -10,14 +10,14 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ingest.errors import InputError
-from model import envelope
-from model.envelope import NewerFormatError, seal, unseal
-from model.fitted import Model
-from model.shard.shard import NonFiniteError, Shard
-from worker.kafka.messages.chunks import Whole
-from worker.kafka.messages.snapshots import STATEFUL, Position, parse_snapshot, snapshot_messages
-from worker.offline.model_files import read_model
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.core import envelope
+from ccrwatch.model.core.envelope import NewerFormatError, seal, unseal
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.shard import NonFiniteError, Shard
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.messages.chunks import Whole
+from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, parse_snapshot, snapshot_messages
 
 ODD_VALUES = [None, -1, 0, 2**62, float("nan"), "text", b"bytes", [], {}, np.zeros(3), np.zeros((0, 2), "u1")]
 ODD_ARRAYS = [

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from ingest.batch import Batch
-from ingest.ccr.files import CcrFile
-from ingest.labels import read_labels
-from model.boosted.fitting import DEFAULT_C
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.model.learners.boosted.fitting import DEFAULT_C
+from ccrwatch.worker.jobs.model_files import read_model
 from tests.commands import ccrwatch
-from worker.offline.model_files import read_model
 
 
 @pytest.fixture

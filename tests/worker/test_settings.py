@@ -1,7 +1,7 @@
 import pytest
 
-from ingest.errors import InputError
-from worker.settings import Settings, load_settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.settings import Settings, load_settings
 
 
 @pytest.fixture

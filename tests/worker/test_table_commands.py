@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from ingest.ccr.files import CcrFile
-from ingest.ccr.layout import read_layout
-from ingest.labels import read_labels
-from ingest.recipe.rules import read_recipe, recipe_beside
-from worker.cli.history_options import FRACTION
-from worker.cli.main import main
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.ingest.ccr.layout import read_layout
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.recipe.rules import read_recipe, recipe_beside
+from ccrwatch.worker.cli.history_options import FRACTION
+from ccrwatch.worker.cli.main import main
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +75,7 @@ def test_a_fraction_is_typed_in_any_of_three_ways():
 
 
 def test_history_options_recipes_and_the_simulator_load_without_polars():
-    modules = "worker.cli.history_options, ingest.recipe.rules, ingest.simulator"
+    modules = "ccrwatch.worker.cli.history_options, ccrwatch.ingest.recipe.rules, ccrwatch.ingest.simulator"
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; assert 'polars' not in sys.modules"], check=True
     )

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from ingest.bounds import Bound, parse_bound
-from ingest.ccr.layout import Layout, read_layout
-from ingest.errors import InputError
-from ingest.labels import read_labels
-from ingest.source import Source
-from ingest.times import parse_duration_ms, parse_time_ms
+from ccrwatch.ingest.bounds import Bound, parse_bound
+from ccrwatch.ingest.ccr.layout import Layout, read_layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.source import Source
+from ccrwatch.ingest.times import parse_duration_ms, parse_time_ms
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click

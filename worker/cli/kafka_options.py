@@ -14,9 +14,9 @@ from typing import Any
 import click
 from confluent_kafka import KafkaException
 
-from ingest.errors import InputError
-from model.shard.budget import Policy
-from worker.settings import DEFAULT_FILE, Settings, load_settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.worker.settings import DEFAULT_FILE, Settings, load_settings
 
 _OPTIONS = [
     click.option("--bootstrap", metavar="HOST:PORT,...", help=f"Kafka brokers ({Settings.bootstrap})."),

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from ingest.errors import InputError
+from ccrwatch.ingest.errors import InputError
 
 # Summaries live here so that `--help` imports no command.
 _SECTIONS = {
@@ -46,7 +46,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for package, section in _SECTIONS.items():
             if cmd_name in section:
-                module = import_module(f"worker.cli.{package}.{cmd_name.replace('-', '_')}")
+                module = import_module(f"ccrwatch.worker.cli.{package}.{cmd_name.replace('-', '_')}")
                 command: click.Command = module.command
                 return command
         return None

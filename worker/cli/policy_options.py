@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from ingest.errors import InputError
-from model.shard.budget import Policy
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.budget import Policy
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 import click
 
-from ingest.spreadsheet import as_text_cell
+from ccrwatch.ingest.spreadsheet import as_text_cell
 
 Row = Mapping[str, object]
 

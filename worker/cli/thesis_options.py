@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ingest.errors import InputError
-from model.thesis.offline.options import OFFLINE_TOP, Options
-from model.thesis.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.learners.thesis.offline.options import OFFLINE_TOP, Options
+from ccrwatch.model.learners.thesis.settings import Settings
 
 if TYPE_CHECKING:
-    from model.history import History
-    from model.learner import Learner
+    from ccrwatch.model.core.learner import Learner
+    from ccrwatch.model.core.training import TrainingSet
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -91,11 +91,11 @@ def thesis_options(command: Command) -> Command:
 
 
 def fit_thesis(
-    method: str, history: History, c: float | None, seed: int, options: dict[str, Any]
+    method: str, history: TrainingSet, c: float | None, seed: int, options: dict[str, Any]
 ) -> tuple[Learner, list[str]]:
     """The learner, and lines for the user. A `c` of None is learned."""
-    from model.thesis.offline.batch_fitting import fit_em, fit_gibbs
-    from model.thesis.offline.fitting import fit_adagrad
+    from ccrwatch.model.learners.thesis.offline.batch_fitting import fit_em, fit_gibbs
+    from ccrwatch.model.learners.thesis.offline.fitting import fit_adagrad
 
     given = {name: value for name, value in options.items() if value is not None}
     _refuse_conflicts(method, c, given)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-from worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Shape
-from worker.settings import Settings
+from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Shape
+from ccrwatch.worker.settings import Settings
 
 
 class _StandIn(Cluster):

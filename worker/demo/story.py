@@ -11,24 +11,24 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ingest.batch import DAY_MS, Batch
-from ingest.ccr.files import CcrWriter
-from ingest.labels import Label, Labels
-from ingest.simulator import NEW_TYPE, Part, Simulation
-from ingest.source import Source
-from ingest.times import format_time
-from ingest.verdict import Verdict
-from model.boosted.fitting import fit
-from model.fitted import Model
-from model.shard.budget import Policy
-from worker.kafka.cluster import Cluster
-from worker.kafka.messages.events import Event
-from worker.kafka.reader import Reader
-from worker.kafka.tools.alerts import EventLog, reasons_in_words
-from worker.kafka.tools.labelling import case_file_records, publish_verdicts
-from worker.kafka.tools.publishing import Publisher
-from worker.offline.fitting import build_model
-from worker.offline.history import Selection, load_history
+from ccrwatch.ingest.batch import DAY_MS, Batch
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.labels import Label, Labels
+from ccrwatch.ingest.simulator import NEW_TYPE, Part, Simulation
+from ccrwatch.ingest.source import Source
+from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.model.learners.boosted.fitting import fit
+from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
+from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts
+from ccrwatch.worker.admin.publishing import Publisher
+from ccrwatch.worker.jobs.fitting import build_model
+from ccrwatch.worker.jobs.training import Selection, load_history
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.messages.events import Event
+from ccrwatch.worker.kafka.reader import Reader
 
 POLICY = Policy(alerts_per_day=40)
 

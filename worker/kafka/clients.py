@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from ingest.errors import InputError
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.settings import Settings
 
 Client = TypeVar("Client")
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from ingest.errors import InputError
-from worker.kafka.clients import new_admin
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.kafka.clients import new_admin
+from ccrwatch.worker.settings import Settings
 
 CONNECT_TIMEOUT_S = 15
 REQUEST_TIMEOUT_S = 20

@@ -8,12 +8,12 @@ from contextlib import closing
 from functools import lru_cache
 from typing import NamedTuple
 
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from model.fitted import Model
-from worker.kafka.messages.cases import Case, parse_cases
-from worker.kafka.messages.chunks import Outgoing, Whole, assemble, split
-from worker.kafka.reader import ExpiredError, Reader
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.cases import Case, parse_cases
+from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, assemble, split
+from ccrwatch.worker.kafka.reader import ExpiredError, Reader
 
 _PAGE_OFFSETS = 512
 _log = logging.getLogger("ccrwatch")

@@ -13,9 +13,9 @@ from typing import Any, Self, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from ingest.errors import InputError
-from worker.kafka.clients import new_reader, transaction_timeout_s
-from worker.kafka.cluster import Cluster
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.kafka.clients import new_reader, transaction_timeout_s
+from ccrwatch.worker.kafka.cluster import Cluster
 
 MESSAGES_A_CALL = 512  # more, and the allocator hands their memory back to the system between calls
 _WAIT_S = 0.005

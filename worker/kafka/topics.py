@@ -8,10 +8,10 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, ResourceType
 
-from ingest.batch import DAY_MS
-from ingest.errors import InputError
-from worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Shape
-from worker.kafka.messages.chunks import CHUNK_BYTES
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Shape
+from ccrwatch.worker.kafka.messages.chunks import CHUNK_BYTES
 
 DEFAULT_PARTITIONS = 12
 _MONTH_MS = 30 * DAY_MS

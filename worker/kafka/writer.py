@@ -10,9 +10,9 @@ from operator import length_hint
 
 from confluent_kafka import KafkaException, Producer
 
-from worker.kafka.clients import new_producer, transaction_timeout_s
-from worker.kafka.messages.chunks import Outgoing
-from worker.settings import Settings
+from ccrwatch.worker.kafka.clients import new_producer, transaction_timeout_s
+from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.settings import Settings
 
 ANY_PARTITION = -1
 

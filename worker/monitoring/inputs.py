@@ -9,11 +9,11 @@ from threading import Lock
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from ingest import codes
-from ingest.jit import Bytes
-from model.drift import no_longer_set_aside, population_stability
-from model.fitted import Model
-from model.statistics import count_codes
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.jit import Bytes
+from ccrwatch.model.core.statistics import count_codes
+from ccrwatch.model.evaluation.drift import no_longer_set_aside, population_stability
+from ccrwatch.model.scoring.fitted import Model
 
 _SAMPLE_RECORDS = 2048
 _SAMPLED_A_SECOND = 200

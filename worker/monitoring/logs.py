@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 
-from ingest.times import format_time
+from ccrwatch.ingest.times import format_time
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message"}
 

@@ -10,15 +10,15 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from ingest.jit import Floats
-from ingest.verdict import Finding
-from worker.kafka.group.partitions import Partitions
-from worker.kafka.group.stop import Cause
-from worker.kafka.group.task import Task
-from worker.kafka.group.watcher import View
-from worker.kafka.messages.records import REASONS
-from worker.monitoring.inputs import InputWatch
-from worker.monitoring.shards import ShardGauges
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.verdict import Finding
+from ccrwatch.worker.kafka.messages.records import REASONS
+from ccrwatch.worker.monitoring.inputs import InputWatch
+from ccrwatch.worker.monitoring.shards import ShardGauges
+from ccrwatch.worker.runtime.partitions import Partitions
+from ccrwatch.worker.runtime.stop import Cause
+from ccrwatch.worker.runtime.watcher import View
+from ccrwatch.worker.stages.scorer.task import Task
 
 _STALE_VIEW_S = 15.0
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)

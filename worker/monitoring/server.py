@@ -14,8 +14,8 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import disable_created_metrics, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from ingest.errors import InputError
-from worker.monitoring.monitor import Monitor
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.monitoring.monitor import Monitor
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 9464
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from model.fitted import Model
-from model.learner import Summary
-from worker.kafka.group.task import Task
-from worker.kafka.group.watcher import View
+from ccrwatch.model.core.learner import Summary
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.runtime.watcher import View
+from ccrwatch.worker.stages.scorer.task import Task
 
 _SUMMARY_EVERY_S = 5.0
 _HELP = {

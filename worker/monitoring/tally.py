@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ingest.jit import Bytes, Floats
-from model.shard.shard import Scored
-from worker.kafka.messages.records import Parsed
+from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.model.scoring.shard import Scored
+from ccrwatch.worker.kafka.messages.records import Parsed
 
 _SAMPLED_A_BATCH, _SAMPLED_BATCHES = 64, 4
 

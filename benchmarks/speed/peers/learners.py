@@ -11,7 +11,7 @@ import river.linear_model
 import vowpalwabbit
 
 from benchmarks.speed.peers.sgd import BatchedSgd
-from ingest.jit import Bytes, Flags
+from ccrwatch.ingest.jit import Bytes, Flags
 
 _BATCH_SIZES = (256, 1024, 4096)
 _VW_BYTES, _RIVER_BYTES = 6_000_000, 300_000  # of codes; both are slow to feed

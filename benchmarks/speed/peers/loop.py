@@ -16,10 +16,10 @@ import msgpack
 import numpy as np
 from confluent_kafka import Message
 
-from ingest.ccr.layout import Layout
-from worker.kafka.clients import new_member, new_producer
-from worker.kafka.reader import MESSAGES_A_CALL
-from worker.settings import Settings
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.worker.kafka.clients import new_member, new_producer
+from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL
+from ccrwatch.worker.settings import Settings
 
 _MESSAGES_A_COMMIT, _COMMIT_S = 65_536, 0.4
 _LAYOUT = Layout()

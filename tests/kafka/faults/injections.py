@@ -42,7 +42,7 @@ def hang_at(step):
 
 
 def _at(step, strike):
-    from worker.kafka.group import commit
+    from ccrwatch.worker.stages.scorer import commit
 
     waiting, armed = [strike], []
 
@@ -90,8 +90,8 @@ def _at(step, strike):
 
 def damage_snapshots(ways):
     """`ways` says, by partition, what befalls each snapshot but the first; "none" takes that too."""
-    from worker.kafka.group.task import Task
-    from worker.kafka.messages import chunks
+    from ccrwatch.worker.kafka.messages import chunks
+    from ccrwatch.worker.stages.scorer.task import Task
 
     chunks.CHUNK_BYTES = 20_000
     take_snapshot = Task.take_snapshot
@@ -118,8 +118,8 @@ def _damaged(chunks, way):
 
 
 def slow_replay(seconds_a_record):
-    from worker.kafka.group.progress import Replay
-    from worker.kafka.group.restore import _log
+    from ccrwatch.worker.stages.scorer.progress import Replay
+    from ccrwatch.worker.stages.scorer.restore import _log
 
     run = Replay.run
 
@@ -132,7 +132,7 @@ def slow_replay(seconds_a_record):
 
 
 def slow_transactions(seconds):
-    from worker.kafka.group.commit import Committer
+    from ccrwatch.worker.runtime.commit import Committer
 
     send_offsets = Committer._send_offsets
 
@@ -145,7 +145,7 @@ def slow_transactions(seconds):
 
 def earlier_arithmetic():
     """A release with another step version, whose scores differ."""
-    from model.shard import shard
+    from ccrwatch.model.scoring import shard
 
     sigmoids = shard.sigmoids
     shard.STEP_VERSION -= 1
@@ -154,7 +154,7 @@ def earlier_arithmetic():
 
 def break_learner(model_id, before_id, after_id):
     """That model's learner gives NaN from just before the one record, or just after the other."""
-    from model.shard.shard import Shard
+    from ccrwatch.model.scoring.shard import Shard
 
     step = Shard.step
 

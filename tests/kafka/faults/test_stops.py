@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from ccrwatch.worker.kafka.messages.journal import Entry, Kind
+from ccrwatch.worker.kafka.messages.snapshots import Checkpoint
+from ccrwatch.worker.kafka.reader import Reader
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults import actions, injections
 from tests.kafka.faults.actions import Traffic
-from worker.kafka.messages.journal import Entry, Kind
-from worker.kafka.messages.snapshots import Checkpoint
-from worker.kafka.reader import Reader
 
 
 class Broken(IntEnum):

@@ -2,11 +2,11 @@
 
 import pytest
 
+from ccrwatch.worker.jobs.model_files import read_model
 from tests.kafka.deployment import wait_for
 from tests.kafka.faults import actions, injections
 from tests.kafka.faults.actions import SAME_WORKER, Traffic
 from tests.kafka.faults.wire import produce_raw
-from worker.offline.model_files import read_model
 
 
 @pytest.fixture

@@ -5,18 +5,18 @@ import pytest
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from model.arithmetic import uniform
-from model.boosted import calibration
-from model.boosted.importance import admit
-from model.boosted.rounds import GROWTH
-from model.boosted.store import Rows, Store
-from model.boosted.trees.forest import RANK, constant_forest, join, logits_of, trace
-from model.boosted.trees.grid import make_grid
-from model.boosted.trees.growing import grow
-from model.boosted.trees.pulls import Evidence, dispersion, draw, standing
-from model.boosted.trees.screening import feature_significance
-from model.boosted.trees.shaping import shape_tree
-from model.boosted.trees.splitting import (
+from ccrwatch.model.core.arithmetic import uniform
+from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
+from ccrwatch.model.learners.boosted import calibration
+from ccrwatch.model.learners.boosted.importance import admit
+from ccrwatch.model.learners.boosted.rounds import GROWTH
+from ccrwatch.model.learners.boosted.trees.forest import RANK, constant_forest, join, logits_of, trace
+from ccrwatch.model.learners.boosted.trees.grid import make_grid
+from ccrwatch.model.learners.boosted.trees.growing import grow
+from ccrwatch.model.learners.boosted.trees.pulls import Evidence, dispersion, draw, standing
+from ccrwatch.model.learners.boosted.trees.screening import feature_significance
+from ccrwatch.model.learners.boosted.trees.shaping import shape_tree
+from ccrwatch.model.learners.boosted.trees.splitting import (
     BUCKETS,
     INTERVALS,
     LANES,
@@ -26,7 +26,7 @@ from model.boosted.trees.splitting import (
     best_intervals,
     fill_histogram,
 )
-from model.objective import CASE, CLEARED, UNLABELLED
+from ccrwatch.model.sampling.store import Rows, Store
 
 ROWS, FEATURES, C = 3001, 40, 0.7
 START = constant_forest(-2.0)

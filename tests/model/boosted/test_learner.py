@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from ingest.batch import DAY_MS
-from model.boosted.fitting import fit
-from model.boosted.learner import BoostedLearner
-from model.envelope import seal, unseal
-from model.history import Examples, History
-from model.learner import Lesson, Records
-from model.objective import CASE, CLEARED
-from model.statistics import StatisticsBuilder
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.model.core.envelope import seal, unseal
+from ccrwatch.model.core.learner import Lesson, Records
+from ccrwatch.model.core.objective import CASE, CLEARED
+from ccrwatch.model.core.statistics import StatisticsBuilder
+from ccrwatch.model.core.training import Examples, TrainingSet
+from ccrwatch.model.learners.boosted.fitting import fit
+from ccrwatch.model.learners.boosted.learner import BoostedLearner
 
 RECORDS_A_DAY, C = 10_000, 0.8
 
@@ -46,7 +46,7 @@ class World:
         builder.add(records.codes)
         examples = Examples(*records, labelled.astype(np.int8), np.zeros(count, "S2"))
         figures = count, int(labelled.sum()), 0, self.now_ms, 1.0, delay_ms
-        return fit(History(lambda: iter([examples]), builder.build(), *figures), C)
+        return fit(TrainingSet(lambda: iter([examples]), builder.build(), *figures), C)
 
     @property
     def now_ms(self):

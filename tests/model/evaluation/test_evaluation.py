@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
-from model.evaluation.bands import CALIBRATION_EDGES, Bands
-from model.evaluation.confusion import Confusion
-from model.evaluation.intervals import auc_estimate, average_precision_estimate, proportion
-from model.evaluation.maturity import arrived_shares
-from model.evaluation.ranks import Ranking
+from ccrwatch.model.evaluation.bands import CALIBRATION_EDGES, Bands
+from ccrwatch.model.evaluation.confusion import Confusion
+from ccrwatch.model.evaluation.intervals import auc_estimate, average_precision_estimate, proportion
+from ccrwatch.model.evaluation.maturity import arrived_shares
+from ccrwatch.model.evaluation.ranks import Ranking
 
 
 def scores(seed, decimals=1):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ingest.batch import DAY_MS
-from model.history import Examples, History
-from model.objective import CASE, UNLABELLED
-from model.statistics import StatisticsBuilder
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.model.core.objective import CASE, UNLABELLED
+from ccrwatch.model.core.statistics import StatisticsBuilder
+from ccrwatch.model.core.training import Examples, TrainingSet
 
 
 class Stream(NamedTuple):
@@ -51,7 +51,7 @@ def history_of(stream, case_types=None, sampled=1.0, status=None, label_delay_ms
             yield Examples(*(column[start : start + 4096] for column in columns))
 
     cases = int(stream.labelled.sum())
-    return History(read, builder.build(), len(rows), cases, 0, len(status), 1 / sampled, label_delay_ms)
+    return TrainingSet(read, builder.build(), len(rows), cases, 0, len(status), 1 / sampled, label_delay_ms)
 
 
 def thesis_example(records, features, share, intercept, weight, seed):

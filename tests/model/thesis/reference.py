@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special, stats
 
-from model.arithmetic import uniform
-from model.thesis.features import ALPHABET
+from ccrwatch.model.core.arithmetic import uniform
+from ccrwatch.model.learners.thesis.features import ALPHABET
 
 CATEGORIES = "V" * 201 + "ABCDEFGHIJ" + "K" * 40 + "VWXYZ"
 _LETTERS = np.array([ALPHABET.index(letter) for letter in CATEGORIES])

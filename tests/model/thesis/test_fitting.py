@@ -5,13 +5,13 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
-from ingest.errors import InputError
-from model.thesis.offline.confidence import best_shrinkage
-from model.thesis.offline.sample import draw_sample
-from model.thesis.offline.selection import chi_squared, top_slots
-from model.thesis.offline.validation import Trial, best_trial
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.learners.thesis.offline.confidence import best_shrinkage
+from ccrwatch.model.learners.thesis.offline.sample import draw_sample
+from ccrwatch.model.learners.thesis.offline.selection import chi_squared, top_slots
+from ccrwatch.model.learners.thesis.offline.validation import Trial, best_trial
+from ccrwatch.worker.cli.thesis_options import fit_thesis
 from tests.model.thesis.histories import draw_labels, history_of, saturating, thesis_example
-from worker.cli.thesis_options import fit_thesis
 
 
 def fit(stream, c=None, method="thesis", history=None, **options):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy import special
 
-from ingest.batch import DAY_MS
-from model.envelope import seal, unseal
-from model.learner import Lesson, Records, restore_learner
-from model.objective import CASE, CLEARED
-from model.thesis.features import ALPHABET, LETTER_OF
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.model.core.envelope import seal, unseal
+from ccrwatch.model.core.learner import Lesson, Records, restore_learner
+from ccrwatch.model.core.objective import CASE, CLEARED
+from ccrwatch.model.learners.thesis.features import ALPHABET, LETTER_OF
+from ccrwatch.worker.cli.thesis_options import fit_thesis
 from tests.model.thesis.histories import draw_labels, history_of, saturating
 from tests.model.thesis.reference import CATEGORIES, Reference
-from worker.cli.thesis_options import fit_thesis
 
 VARIANTS = [{}, {"link": "probit"}, {"ball": "l2"}, {"score": "unlabelled"}, {"top": 5}]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from model import objective
-from model.thesis.likelihood import gradients, link, prior_gradient
+from ccrwatch.model.core import objective
+from ccrwatch.model.learners.thesis.likelihood import gradients, link, prior_gradient
 
 
 def derivative(function, at, step=1e-5):

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from model.learner import Records
-from model.objective import CASE, CLEARED, UNLABELLED
-from model.thesis.offline import em, gibbs
-from model.thesis.offline.missing_data import Estimate, Problem
+from ccrwatch.model.core.learner import Records
+from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
+from ccrwatch.model.learners.thesis.offline import em, gibbs
+from ccrwatch.model.learners.thesis.offline.missing_data import Estimate, Problem
+from ccrwatch.worker.cli.thesis_options import fit_thesis
 from tests.model.thesis.histories import history_of, saturating
-from worker.cli.thesis_options import fit_thesis
 
 
 def small_problem(link, records, columns, fixed_c=None):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from model.thesis.projection import project_on_l1_ball, project_on_l2_ball
+from ccrwatch.model.learners.thesis.projection import project_on_l1_ball, project_on_l2_ball
 from tests.model.thesis.reference import project_by_sorting
 
 

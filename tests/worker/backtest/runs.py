@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.ccr.files import CcrWriter
 from tests.commands import ccrwatch
 
 

@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ingest.batch import DAY_MS, id_keys
-from ingest.ccr import files
-from ingest.ccr.layout import HEADER_BYTES
-from ingest.labels import Label, read_labels, write_labels
-from ingest.partitioner import partitions_of
-from ingest.verdict import DEFAULT_LABEL_DELAY_MS
-from model.arithmetic import uniform
-from model.shard.shard import Shard, due_ms
+from ccrwatch.ingest.batch import DAY_MS, id_keys
+from ccrwatch.ingest.ccr import files
+from ccrwatch.ingest.ccr.layout import HEADER_BYTES
+from ccrwatch.ingest.labels import Label, read_labels, write_labels
+from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
+from ccrwatch.model.core.arithmetic import uniform
+from ccrwatch.model.scoring.shard import Shard, due_ms
+from ccrwatch.worker.jobs.backtest import replay, sample
+from ccrwatch.worker.jobs.model_files import read_model
 from tests.commands import ccrwatch
 from tests.worker.backtest.runs import backtest, write_records
-from worker.offline.backtest import replay, sample
-from worker.offline.model_files import read_model
 
 
 def live_verdicts(bank):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from ingest.batch import DAY_MS
-from ingest.labels import Label, read_labels, write_labels
-from ingest.verdict import Finding
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.labels import Label, read_labels, write_labels
+from ccrwatch.ingest.verdict import Finding
+from ccrwatch.worker.jobs.backtest import progress
 from tests.worker.backtest.runs import backtest, write_records
-from worker.offline.backtest import progress
 
 
 def are_cases(bank):
@@ -151,7 +151,7 @@ def test_too_few_labels_or_records_still_give_a_report(bank, tmp_path, records, 
 
 def test_a_plain_backtest_loads_no_table_chart_or_template_library(bank):
     program = (
-        "import sys; from worker.cli.main import main; main(standalone_mode=False); "
+        "import sys; from ccrwatch.worker.cli.main import main; main(standalone_mode=False); "
         "sys.exit(' '.join(sys.modules.keys() & {'polars', 'matplotlib', 'jinja2', 'sklearn'}) or 0)"
     )
     arguments = ["backtest", bank.live, "--model", bank.model, "--frozen"]

@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ingest.batch import Batch
-from ingest.verdict import Finding, Verdict
-from model.arithmetic import uniforms
-from model.shard.shard import Shard
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.verdict import Finding, Verdict
+from ccrwatch.model.core.arithmetic import uniforms
+from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, snapshot_messages
 from tests.bank import Bank
-from tests.model.shard.driving import Queue, mixed_verdicts
-from worker.kafka.messages.snapshots import STATEFUL, Position, snapshot_messages
-from worker.offline.model_files import read_model
+from tests.model.scoring.driving import Queue, mixed_verdicts
 
 FOLDER = Path(__file__).parent
 FEATURES, RECORDS = 20, 2000

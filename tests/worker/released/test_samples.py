@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from model.shard.shard import STEP_VERSION
+from ccrwatch.model.scoring.shard import STEP_VERSION
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.messages.chunks import Whole
+from ccrwatch.worker.kafka.messages.snapshots import parse_snapshot
 from tests.worker.released.samples import FOLDER, digest_of_going_on, logits
-from worker.kafka.messages.chunks import Whole
-from worker.kafka.messages.snapshots import parse_snapshot
-from worker.offline.model_files import read_model
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.model")), ids=lambda path: "/".join(path.parts[-2:]))

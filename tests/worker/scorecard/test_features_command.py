@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 from scipy.special import expit, logit
 
-from ingest.ccr.files import CcrFile
-from model.features.formulas.file import from_json
-from model.features.formulas.program import Program
-from model.features.selection.selectors import SELECTORS
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.model.formulas.file import from_json
+from ccrwatch.model.formulas.program import Program
+from ccrwatch.model.search.selection.selectors import SELECTORS
+from ccrwatch.worker.reports.scorecard.cut_off import POINTS_AT_EVEN_ODDS, POINTS_PER_LOGIT
 from tests.commands import ccrwatch
-from worker.offline.scorecard.cut_off import POINTS_AT_EVEN_ODDS, POINTS_PER_LOGIT
 
 SEARCH = ("features", "all.ccr", "--labels", "labels.csv", "--to", "75%", "--steps", 2)
 RECORDS, AMOUNT, SHOP = 4000, "=amount", "<b>shop</b>"

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ingest.errors import InputError
-from worker.offline.scorecard.cut_off import CutOffPolicy, cut_off
-from worker.offline.scorecard.groups import Grouping
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.reports.scorecard.cut_off import CutOffPolicy, cut_off
+from ccrwatch.worker.reports.scorecard.groups import Grouping
 
 POINTS = np.arange(400.0, 500)
 IS_CASE = np.isin(POINTS, [420, 480, 495, 498, 499])

@@ -10,29 +10,29 @@ from typing import Any
 
 import click
 
-from ingest.bounds import Range
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.labels import Labels, read_labels
-from ingest.source import Source
-from model.fitted import Model
-from worker.cli import history_options as options
-from worker.cli.kafka_options import kafka_options
-from worker.cli.policy_options import choose_policy, policy_options
-from worker.cli.tables import printable
-from worker.files import check_writable
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader
-from worker.offline.backtest.cases_topic import with_cases_topic
-from worker.offline.backtest.labelling import Labelling
-from worker.offline.backtest.replay import Plan, Replay
-from worker.offline.backtest.stream import FileStream, Stream
-from worker.offline.backtest.topic import TopicStream
-from worker.offline.model_files import read_model
-from worker.offline.report.outputs import Outputs, run_and_write
-from worker.offline.report.terminal import summary
-from worker.settings import Settings
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import Labels, read_labels
+from ccrwatch.ingest.source import Source
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.cli.policy_options import choose_policy, policy_options
+from ccrwatch.worker.cli.tables import printable
+from ccrwatch.worker.files import check_writable
+from ccrwatch.worker.jobs.backtest.cases_topic import with_cases_topic
+from ccrwatch.worker.jobs.backtest.labelling import Labelling
+from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
+from ccrwatch.worker.jobs.backtest.stream import FileStream, Stream
+from ccrwatch.worker.jobs.backtest.topic import TopicStream
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.reports.backtest.outputs import Outputs, run_and_write
+from ccrwatch.worker.reports.backtest.terminal import summary
+from ccrwatch.worker.settings import Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _MOST_PARTITIONS = 1024

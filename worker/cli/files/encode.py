@@ -6,14 +6,19 @@ from typing import Any
 
 import click
 
-from ingest.ccr.files import CcrWriter
-from ingest.labels import write_labels
-from ingest.recipe.encoding import UNTIMED_DAYS, EncodedTable, Settings
-from ingest.recipe.rules import read_recipe, recipe_beside
-from ingest.times import format_time
-from worker.cli.files.table_options import date_order_option, decimal_option, refuse_overwriting, show_notes
-from worker.cli.history_options import PATH, TIME
-from worker.files import replacing
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.labels import write_labels
+from ccrwatch.ingest.recipe.encoding import UNTIMED_DAYS, EncodedTable, Settings
+from ccrwatch.ingest.recipe.rules import read_recipe, recipe_beside
+from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.cli.files.table_options import (
+    date_order_option,
+    decimal_option,
+    refuse_overwriting,
+    show_notes,
+)
+from ccrwatch.worker.cli.history_options import PATH, TIME
+from ccrwatch.worker.files import replacing
 
 
 @click.command()

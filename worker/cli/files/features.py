@@ -11,28 +11,28 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from ingest.errors import InputError
-from ingest.recipe.rules import recipe_beside
-from ingest.source import Source
-from model.boosted.fitting import DEFAULT_C
-from model.features.candidates import carry_over
-from model.features.formulas.file import MAX_FEATURES, FeatureSet, to_json
-from model.features.formulas.words import words
-from model.features.generation.enumeration import MAX_DEGREE
-from model.features.generation.workbench import Workbench
-from model.features.sample import draw
-from model.features.search import GENERATORS, Plan, Search
-from model.features.selection.collinearity import decompose
-from model.features.selection.comparison import compare, fold_errors
-from model.features.selection.selectors import SELECTORS
-from worker.cli import history_options as options
-from worker.cli.tables import print_rows
-from worker.files import check_writable, replacing
-from worker.offline.history import Selection, find_recipe, load_history
-from worker.offline.scorecard.card import Later, Scorecard, build_scorecard
-from worker.offline.scorecard.cut_off import CutOffPolicy
-from worker.offline.scorecard.page import write_page
-from worker.offline.scorecard.spreadsheet import write_spreadsheet
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.recipe.rules import recipe_beside
+from ccrwatch.ingest.source import Source
+from ccrwatch.model.formulas.file import MAX_FEATURES, FeatureSet, to_json
+from ccrwatch.model.formulas.words import words
+from ccrwatch.model.learners.boosted.fitting import DEFAULT_C
+from ccrwatch.model.search.candidates import carry_over
+from ccrwatch.model.search.generation.enumeration import MAX_DEGREE
+from ccrwatch.model.search.generation.workbench import Workbench
+from ccrwatch.model.search.sample import draw
+from ccrwatch.model.search.search import GENERATORS, Plan, Search
+from ccrwatch.model.search.selection.collinearity import decompose
+from ccrwatch.model.search.selection.comparison import compare, fold_errors
+from ccrwatch.model.search.selection.selectors import SELECTORS
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.tables import print_rows
+from ccrwatch.worker.files import check_writable, replacing
+from ccrwatch.worker.jobs.training import Selection, find_recipe, load_history
+from ccrwatch.worker.reports.scorecard.card import Later, Scorecard, build_scorecard
+from ccrwatch.worker.reports.scorecard.cut_off import CutOffPolicy
+from ccrwatch.worker.reports.scorecard.page import write_page
+from ccrwatch.worker.reports.scorecard.spreadsheet import write_spreadsheet
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _DEFAULT_SECONDS = 60.0

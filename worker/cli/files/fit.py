@@ -9,22 +9,22 @@ from typing import Any
 
 import click
 
-from ingest.bounds import Bound
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.labels import parse_case_type
-from model.evaluation.ranks import Ranking
-from model.history import History
-from model.learner import Learner
-from model.shard.budget import Policy
-from worker.cli import history_options as options
-from worker.cli.policy_options import choose_policy, policy_options
-from worker.cli.tables import printable
-from worker.cli.thesis_options import THESIS_OPTIONS, fit_thesis, thesis_options
-from worker.files import check_writable
-from worker.offline.fitting import build_model, doubts, measure
-from worker.offline.history import Selection, find_recipe, load_history
-from worker.offline.model_files import describe, write_model
+from ccrwatch.ingest.bounds import Bound
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import parse_case_type
+from ccrwatch.model.core.learner import Learner
+from ccrwatch.model.core.training import TrainingSet
+from ccrwatch.model.evaluation.ranks import Ranking
+from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.policy_options import choose_policy, policy_options
+from ccrwatch.worker.cli.tables import printable
+from ccrwatch.worker.cli.thesis_options import THESIS_OPTIONS, fit_thesis, thesis_options
+from ccrwatch.worker.files import check_writable
+from ccrwatch.worker.jobs.fitting import build_model, doubts, measure
+from ccrwatch.worker.jobs.model_files import describe, write_model
+from ccrwatch.worker.jobs.training import Selection, find_recipe, load_history
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -109,11 +109,11 @@ def _refuse_conflicts(
 
 
 def _fit(
-    method: str, history: History, features_path: Path | None, recipe: str, rest: dict[str, Any]
+    method: str, history: TrainingSet, features_path: Path | None, recipe: str, rest: dict[str, Any]
 ) -> tuple[Learner, list[str]]:
     c, seed = rest["c"], rest["seed"]
     if features_path:
-        from model.features import fitting as features
+        from ccrwatch.model.learners.logistic import fitting as features
 
         try:
             text = features_path.read_text(encoding="utf-8-sig")
@@ -121,7 +121,7 @@ def _fit(
         except (InputError, UnicodeDecodeError) as error:
             raise InputError(f"{features_path}: {error}") from error
     if method == "default":
-        from model.boosted import fitting as boosted
+        from ccrwatch.model.learners.boosted import fitting as boosted
 
         return boosted.fit(history, c or boosted.DEFAULT_C, seed), []
     return fit_thesis(method, history, c, seed, {name: rest[name] for name in THESIS_OPTIONS})

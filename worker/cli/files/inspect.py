@@ -6,17 +6,17 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ingest import codes
-from ingest.ccr.files import CcrFile
-from ingest.ccr.header import MAGIC
-from ingest.ccr.layout import Layout
-from ingest.ccr.proposal import propose_layout
-from ingest.ccr.survey import Survey, survey
-from ingest.errors import InputError
-from ingest.times import format_time
-from worker.cli.files.table_options import refuse_overwriting
-from worker.cli.history_options import PATH, layout_option
-from worker.files import replacing
+from ccrwatch.ingest import codes
+from ccrwatch.ingest.ccr.files import CcrFile
+from ccrwatch.ingest.ccr.header import MAGIC
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.proposal import propose_layout
+from ccrwatch.ingest.ccr.survey import Survey, survey
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.cli.files.table_options import refuse_overwriting
+from ccrwatch.worker.cli.history_options import PATH, layout_option
+from ccrwatch.worker.files import replacing
 
 _CODE_GROUPS = {
     "bins": range(codes.FIRST_BIN, codes.LAST_BIN + 1),
@@ -36,7 +36,7 @@ def command(file: Path, layout: Layout | None, layout_out: Path | None) -> None:
     with file.open("rb") as stream:
         start = stream.read(32)
     if start.startswith(b"\x84") and b"ccrwatch-model" in start:
-        from worker.offline.model_files import describe_model
+        from ccrwatch.worker.jobs.model_files import describe_model
 
         if layout_out:
             raise InputError(f"{file}: a model; --layout-out needs a .ccr file")

@@ -7,13 +7,18 @@ from typing import Any
 
 import click
 
-from ingest.bounds import Bound, Range
-from ingest.errors import InputError
-from ingest.recipe.learning import Choices, learn_recipe
-from ingest.times import parse_duration_ms
-from worker.cli.files.table_options import date_order_option, decimal_option, refuse_overwriting, show_notes
-from worker.cli.history_options import PATH, Parsed, from_option, to_option
-from worker.files import replacing
+from ccrwatch.ingest.bounds import Bound, Range
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.recipe.learning import Choices, learn_recipe
+from ccrwatch.ingest.times import parse_duration_ms
+from ccrwatch.worker.cli.files.table_options import (
+    date_order_option,
+    decimal_option,
+    refuse_overwriting,
+    show_notes,
+)
+from ccrwatch.worker.cli.history_options import PATH, Parsed, from_option, to_option
+from ccrwatch.worker.files import replacing
 
 
 def _parse_ordinal(text: str) -> tuple[str, list[str]]:

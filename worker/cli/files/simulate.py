@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from ingest.ccr.files import CcrWriter
-from ingest.ccr.layout import MAX_SLOTS
-from ingest.labels import write_labels
-from ingest.simulator import NEW_TYPE, Simulation
-from ingest.times import format_time
-from ingest.verdict import Verdict
-from worker.cli.history_options import DURATION, FRACTION, PATH, TIME
-from worker.files import replacing
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.ccr.layout import MAX_SLOTS
+from ccrwatch.ingest.labels import write_labels
+from ccrwatch.ingest.simulator import NEW_TYPE, Simulation
+from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.worker.cli.history_options import DURATION, FRACTION, PATH, TIME
+from ccrwatch.worker.files import replacing
 
 _DEFAULT = Simulation()
 
@@ -21,7 +21,7 @@ _DEFAULT = Simulation()
 @click.command()
 @click.option("-o", "--output", "folder", type=PATH, required=True, help="The folder to write to.")
 @click.option(
-    "--records", type=click.IntRange(2), default=_DEFAULT.records, help="History and live together."
+    "--records", type=click.IntRange(2), default=_DEFAULT.records, help="TrainingSet and live together."
 )
 @click.option(
     "--features", type=click.IntRange(1, MAX_SLOTS), default=_DEFAULT.features, help="In each record."

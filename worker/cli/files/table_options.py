@@ -6,8 +6,8 @@ from typing import get_args
 
 import click
 
-from ingest.errors import InputError
-from ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
 
 _NOTES_SHOWN = 20
 

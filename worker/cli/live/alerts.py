@@ -5,17 +5,17 @@ from contextlib import nullcontext, suppress
 
 import click
 
-from ingest.errors import InputError
-from ingest.times import format_time
-from model.shard.budget import Policy
-from worker.cli.kafka_options import kafka_options, parse_day
-from worker.cli.tables import Row, format_option, print_rows
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.messages.events import Event
-from worker.kafka.reader import Reader
-from worker.kafka.tools.alerts import EventLog, reasons_in_words
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.times import format_time
+from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
+from ccrwatch.worker.cli.kafka_options import kafka_options, parse_day
+from ccrwatch.worker.cli.tables import Row, format_option, print_rows
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.events import Event
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 _REASONS_IN_A_TABLE = 3
 

@@ -8,15 +8,15 @@ from threading import Event
 
 import click
 
-from ingest.simulator import NEW_TYPE, Part, Simulation
-from worker.demo.stand_in import stand_in_cluster
-from worker.demo.story import POLICY, Story, fit_history
-from worker.kafka.feeds import Feeds
-from worker.kafka.group.loop import Worker
-from worker.kafka.reader import Reader
-from worker.kafka.tools.promotion import promote
-from worker.monitoring.monitor import Monitor
-from worker.monitoring.server import serving
+from ccrwatch.ingest.simulator import NEW_TYPE, Part, Simulation
+from ccrwatch.worker.admin.promotion import promote
+from ccrwatch.worker.demo.stand_in import stand_in_cluster
+from ccrwatch.worker.demo.story import POLICY, Story, fit_history
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.monitoring.monitor import Monitor
+from ccrwatch.worker.monitoring.server import serving
+from ccrwatch.worker.runtime.loop import Worker
 
 
 @click.command()

@@ -2,14 +2,14 @@
 
 import click
 
-from ingest.times import parse_duration_ms, parse_time_ms
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.messages.journal import REQUEST, Entry, Kind, parse_entries
-from worker.kafka.reader import Reader
-from worker.kafka.topics import DEFAULT_PARTITIONS, check_topics, create_topics, input_warnings
-from worker.kafka.writer import send, transaction
-from worker.settings import Settings
+from ccrwatch.ingest.times import parse_duration_ms, parse_time_ms
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.messages.journal import REQUEST, Entry, Kind, parse_entries
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.topics import DEFAULT_PARTITIONS, check_topics, create_topics, input_warnings
+from ccrwatch.worker.kafka.writer import send, transaction
+from ccrwatch.worker.settings import Settings
 
 _MOST_PARTITIONS = 4096
 

@@ -9,23 +9,23 @@ from pathlib import Path
 
 import click
 
-from ingest.batch import id_key
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.labels import Label, parse_case_type, read_labels
-from ingest.labels.labels import NOT_A_CASE
-from ingest.verdict import Finding, Verdict
-from model.fitted import Model
-from worker.cli import history_options as options
-from worker.cli.kafka_options import kafka_options, parse_day
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.messages.cases import LONG_AGO_MS
-from worker.kafka.reader import Reader
-from worker.kafka.tools.finding import RecordFinder
-from worker.kafka.tools.labelling import case_file_records, publish_verdicts, with_times
-from worker.kafka.tools.latest_input import stream_time_ms
-from worker.settings import Settings
+from ccrwatch.ingest.batch import id_key
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import Label, parse_case_type, read_labels
+from ccrwatch.ingest.labels.labels import NOT_A_CASE
+from ccrwatch.ingest.verdict import Finding, Verdict
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.admin.finding import RecordFinder
+from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts, with_times
+from ccrwatch.worker.admin.latest_input import stream_time_ms
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.kafka_options import kafka_options, parse_day
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 _MOST_IDS_NAMED = 3
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from ingest.errors import InputError
-from worker.cli.kafka_options import kafka_options
-from worker.cli.policy_options import choose_policy, policy_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader
-from worker.kafka.tools.promotion import promote
-from worker.kafka.topics import check_topics
-from worker.offline.model_files import read_model
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.admin.promotion import promote
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.cli.policy_options import choose_policy, policy_options
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.topics import check_topics
+from ccrwatch.worker.settings import Settings
 
 
 @click.command()

@@ -8,17 +8,17 @@ from pathlib import Path
 import click
 from confluent_kafka import KafkaException
 
-from ingest.bounds import Bound
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.source import Source
-from worker.cli import history_options as options
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader, is_denied
-from worker.kafka.tools.publishing import Publisher
-from worker.settings import Settings
+from ccrwatch.ingest.bounds import Bound
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.source import Source
+from ccrwatch.worker.admin.publishing import Publisher
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader, is_denied
+from ccrwatch.worker.settings import Settings
 
 
 @click.command()

@@ -9,15 +9,15 @@ from threading import Event
 import click
 from confluent_kafka import KafkaException
 
-from ingest.errors import InputError
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.group.loop import Worker
-from worker.kafka.topics import check_topics
-from worker.monitoring.logs import log_as_json
-from worker.monitoring.monitor import Monitor
-from worker.monitoring.server import LOOPBACK, USUAL_PORT, serving
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.topics import check_topics
+from ccrwatch.worker.monitoring.logs import log_as_json
+from ccrwatch.worker.monitoring.monitor import Monitor
+from ccrwatch.worker.monitoring.server import LOOPBACK, USUAL_PORT, serving
+from ccrwatch.worker.runtime.loop import Worker
+from ccrwatch.worker.settings import Settings
 
 _log = logging.getLogger("ccrwatch")
 

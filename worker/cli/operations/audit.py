@@ -6,15 +6,15 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from ingest.errors import InputError
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.group.stored import Stored
-from worker.kafka.reader import Reader
-from worker.offline.audit.published import Published
-from worker.offline.audit.replay import audit_partition
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.jobs.audit.published import Published
+from ccrwatch.worker.jobs.audit.replay import audit_partition
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.scorer.stored import Stored
 
 _UNVERIFIED_EXIT = 3
 

@@ -5,12 +5,12 @@ from collections import Counter, deque
 import click
 from confluent_kafka import Message
 
-from ingest.times import format_time
-from worker.cli.kafka_options import kafka_options
-from worker.cli.tables import Row, format_option, print_rows, printable
-from worker.kafka.cluster import Cluster
-from worker.kafka.reader import Reader, headers_of
-from worker.settings import Settings
+from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.cli.tables import Row, format_option, print_rows, printable
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.reader import Reader, headers_of
+from ccrwatch.worker.settings import Settings
 
 _COLUMNS = ["refused_at", "partition", "offset", "bytes", "reason", "detail"]
 

@@ -5,20 +5,20 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from ingest.bounds import Bound, Range
-from ingest.ccr.files import CcrWriter
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.labels import write_labels
-from ingest.recipe.rules import recipe_beside
-from worker.cli import history_options as options
-from worker.cli.kafka_options import kafka_options
-from worker.files import check_writable, replacing
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader
-from worker.offline.dump import Dump
-from worker.settings import Settings
+from ccrwatch.ingest.bounds import Bound, Range
+from ccrwatch.ingest.ccr.files import CcrWriter
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels import write_labels
+from ccrwatch.ingest.recipe.rules import recipe_beside
+from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.files import check_writable, replacing
+from ccrwatch.worker.jobs.dump import Dump
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
-from ingest.errors import InputError
-from model.fitted import Model, gives_finite_scores, pack_learner
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.group.progress import Progress
-from worker.kafka.group.restore import resume
-from worker.kafka.group.stop import StopError
-from worker.kafka.group.stored import Stored
-from worker.kafka.reader import Reader
-from worker.offline.model_files import describe, write_model
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.fitted import Model, gives_finite_scores, pack_learner
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.jobs.model_files import describe, write_model
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.runtime.stop import StopError
+from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.scorer.progress import Progress
+from ccrwatch.worker.stages.scorer.restore import resume
+from ccrwatch.worker.stages.scorer.stored import Stored
 
 
 @click.command()

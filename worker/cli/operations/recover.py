@@ -2,18 +2,18 @@
 
 import click
 
-from ingest.errors import InputError
-from worker.cli.kafka_options import kafka_options
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.group.recovery import published_until, salvage
-from worker.kafka.group.restore import restore
-from worker.kafka.group.stop import StopError
-from worker.kafka.group.stored import Stored
-from worker.kafka.messages.journal import Entry, Kind
-from worker.kafka.reader import Reader
-from worker.kafka.writer import send, transaction
-from worker.settings import Settings
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.journal import Entry, Kind
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.writer import send, transaction
+from ccrwatch.worker.runtime.stop import StopError
+from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.scorer.recovery import published_until, salvage
+from ccrwatch.worker.stages.scorer.restore import restore
+from ccrwatch.worker.stages.scorer.stored import Stored
 
 
 @click.command()

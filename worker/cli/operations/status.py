@@ -4,13 +4,13 @@ import time
 
 import click
 
-from worker.cli.kafka_options import kafka_options
-from worker.cli.tables import Row, format_option, print_rows, printable
-from worker.kafka.cluster import Cluster
-from worker.kafka.feeds import Feeds
-from worker.kafka.reader import Reader
-from worker.kafka.tools.status import Member, PartitionStatus, members, partitions
-from worker.settings import Settings
+from ccrwatch.worker.admin.status import Member, PartitionStatus, members, partitions
+from ccrwatch.worker.cli.kafka_options import kafka_options
+from ccrwatch.worker.cli.tables import Row, format_option, print_rows, printable
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 
 @click.command()

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from ingest.ccr.layout import Layout
-from ingest.errors import InputError
-from ingest.times import format_time, parse_time_ms
-from ingest.verdict import Finding, Verdict
-from model.shard.shard import due_ms
-from worker.kafka.messages.chunks import Outgoing
-from worker.kafka.messages.records import parse_records
-from worker.kafka.reader import headers_of, offset_of
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.times import format_time, parse_time_ms
+from ccrwatch.ingest.verdict import Finding, Verdict
+from ccrwatch.model.scoring.shard import due_ms
+from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.kafka.messages.records import parse_records
+from ccrwatch.worker.kafka.reader import headers_of, offset_of
 
 LONG_AGO_MS = -(2**62)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from confluent_kafka import Message
 
-from model.envelope import MAX_BYTES
-from worker.kafka.reader import headers_of, offset_of
+from ccrwatch.model.core.envelope import MAX_BYTES
+from ccrwatch.worker.kafka.reader import headers_of, offset_of
 
 CHUNK_BYTES = 900_000
 

@@ -11,9 +11,9 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from model.shard.reasons import account_for
-from model.shard.shard import Scored, Shard
-from worker.kafka.messages.records import Parsed
+from ccrwatch.model.scoring.reasons import account_for
+from ccrwatch.model.scoring.shard import Scored, Shard
+from ccrwatch.worker.kafka.messages.records import Parsed
 
 Event = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgpack
 from confluent_kafka import Message
 
-from model.fitted import check_fields
-from worker.kafka.messages.chunks import Outgoing
+from ccrwatch.model.scoring.fitted import check_fields
+from ccrwatch.worker.kafka.messages.chunks import Outgoing
 
 REQUEST = -1  # the sequence number of an entry that a person's command wrote
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from confluent_kafka import Message
 
-from ingest.batch import Batch
-from ingest.ccr.layout import Layout
-from ingest.ccr.records import FAULTS, decode, describe_fault
-from ingest.jit import Ints
-from worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
-from worker.kafka.reader import headers_of, offset_of, share_their_headers
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import FAULTS, decode, describe_fault
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
+from ccrwatch.worker.kafka.reader import headers_of, offset_of, share_their_headers
 
 REASONS = ("null", "empty", "truncated", "oversized", "wrong_recipe", *FAULTS.values())
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from confluent_kafka import TopicPartition
 
-from ingest.errors import InputError
-from model.envelope import seal, unseal
-from model.fitted import Model, check_fields, check_learner, refusing_nonsense
-from model.learner import State
-from model.shard.shard import STEP_VERSION, Shard
-from worker.kafka.messages.chunks import Outgoing, Whole, split
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.core.envelope import seal, unseal
+from ccrwatch.model.core.learner import State
+from ccrwatch.model.scoring.fitted import Model, check_fields, check_learner, refusing_nonsense
+from ccrwatch.model.scoring.shard import STEP_VERSION, Shard
+from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, split
 
 STATEFUL = ("transactions", "cases", "models", "snapshots", "journal")  # the roles that a shard rests on
 RECENT_SNAPSHOTS, DAILY_SNAPSHOTS = 2, 7

@@ -1,0 +1,102 @@
+"""What a shard asks of a learner.
+
+The same calls in the same order give the same bits: however the records are cut into
+`step` calls, wherever `state` is taken and restored, and on any x86 CPU.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys
+
+# Numbers, text, bytes, None, numpy arrays, and lists and text-keyed dicts of those.
+State = dict[str, Any]
+
+_CLASSES = {
+    "boosted": ("ccrwatch.model.learners.boosted.learner", "BoostedLearner"),
+    "thesis": ("ccrwatch.model.learners.thesis.learner", "ThesisLearner"),
+    "features": ("ccrwatch.model.learners.logistic.learner", "FeatureLearner"),
+}
+
+
+class Records(NamedTuple):
+    keys: Keys  # hashes of the ids
+    clock_ms: Ints  # the shard's event time at each record, which one odd timestamp cannot move
+    codes: Bytes
+
+
+class Lesson(NamedTuple):
+    """A confirmed case or a cleared record. Every shard gets every one."""
+
+    key: int
+    status: int  # CASE or CLEARED
+    case_type: str
+    time_ms: int  # the record's own time
+    codes: Bytes
+    clock_ms: int  # the shard's event time now
+    # The record predates this learner's first `step`, so no shard learned it as unlabelled.
+    # Thousands may come in a row: store them for replay, without a burst of updates.
+    backlog: bool
+
+
+class Explanation(NamedTuple):
+    """`base` and the contributions add up to the logit."""
+
+    base: float
+    contributions: Floats  # one per feature, then one per formula
+    formula_values: Floats
+
+
+class Summary(NamedTuple):
+    c: float  # the chance that a case is labelled
+    active_weights: int
+    stored_cases: int
+    importance: Floats  # not negative; one per feature, then one per formula
+
+
+class Learner(Protocol):
+    kind: ClassVar[str]
+
+    @property
+    def formulas(self) -> tuple[str, ...]:
+        """Generated features, in words."""
+
+    def score(self, codes: Bytes) -> Floats:
+        """The logit of P(case) in the real stream, for each row. Changes nothing."""
+
+    def explain(self, codes: Bytes) -> Explanation:
+        """Account for one row's logit. Changes nothing."""
+
+    def step(
+        self, records: Records, weight: float, explain_from: float
+    ) -> tuple[Floats, dict[int, Explanation]]:
+        """Score each record, then learn it as unlabelled, standing for `weight` records of the group.
+
+        Returns the logits and, by row, an explanation of each that reaches `explain_from`.
+        """
+
+    def learn(self, lesson: Lesson) -> None:
+        """Take a verdict. The shard drops repeats, and calls `forget` before a changed one."""
+
+    def forget(self, key: int) -> None:
+        """Stop replaying the verdict on this record, if it is still stored."""
+
+    def summary(self) -> Summary: ...
+
+    def state(self) -> State:
+        """All that `restore` needs. It may share arrays with the learner."""
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        """Take over the state's arrays. Raises ValueError if they do not fit together."""
+
+
+def restore_learner(kind: str, state: State) -> Learner:
+    if kind not in _CLASSES:
+        raise InputError(f"unknown learner {kind!r}: a newer ccrwatch may have written it")
+    module, name = _CLASSES[kind]
+    learner_class: type[Learner] = getattr(import_module(module), name)
+    return learner_class.restore(state)

@@ -1,1 +1,0 @@
-"""How the weights keep learning in a shard."""

@@ -1,0 +1,1 @@
+"""A logistic regression on generated features, whose weights keep learning."""

@@ -1,0 +1,1 @@
+"""Weighted samples of a stream, and how late its labels come."""

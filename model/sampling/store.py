@@ -1,0 +1,96 @@
+"""A bounded sample of the stream, weighted so that its sums estimate the stream's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys, kernel
+from ccrwatch.model.core.arithmetic import uniform
+
+
+class Rows(NamedTuple):
+    keys: Keys
+    times_ms: Ints
+    status: Bytes
+    weights: Floats  # the records of the stream that each stands for
+    codes: Bytes
+
+    def take(self, rows: slice | Ints) -> Rows:
+        return Rows._make(column[rows] for column in self)
+
+
+class Store:
+    def __init__(self, capacity: int, features: int) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self._space = Rows(
+            np.zeros(capacity, np.uint64),
+            np.zeros(capacity, np.int64),
+            np.zeros(capacity, np.uint8),
+            np.zeros(capacity),
+            np.zeros((capacity, features), np.uint8),
+        )
+
+    @property
+    def rows(self) -> Rows:
+        return self._space.take(slice(self.size))
+
+    @property
+    def room(self) -> int:
+        return self.capacity - self.size
+
+    def add(self, rows: Rows) -> None:
+        stop = self.size + len(rows.keys)
+        for field in range(len(rows)):
+            self._space[field][self.size : stop] = rows[field]
+        self.size = stop
+
+    def remove(self, key: int, least_status: int) -> None:
+        for row in np.flatnonzero(self._space.keys[: self.size] == np.uint64(key))[::-1]:
+            if self._space.status[row] >= least_status:
+                self.size -= 1
+                for column in self._space:
+                    column[row] = column[self.size]
+
+    def thin(self, importance: Floats, size: int, seed: int) -> float:
+        """Keep about `size` rows, and return the bar that they met.
+
+        A row's chance is its weight times its importance, over the bar. Its weight is divided
+        by that chance, so no weighted sum changes on average.
+        """
+        rows = self.rows
+        priorities = rows.weights * importance
+        bar = _bar(np.sort(priorities), size)
+        order = np.lexsort((priorities, rows.status))
+        kept = np.sort(order[_systematic(priorities[order], bar, uniform(seed))])
+        rows.weights[kept] *= np.maximum(1, bar / priorities[kept])
+        gaps = np.setdiff1d(np.arange(len(kept)), kept, assume_unique=True)
+        for column in rows:
+            column[gaps] = column[kept[len(kept) - len(gaps) :]]
+        self.size = len(kept)
+        return bar
+
+
+@kernel
+def _bar(ascending: Floats, size: int) -> float:
+    """The priority at which the chances min(1, priority / bar) add up to `size`."""
+    bar, total = 0.0, 0.0
+    for row in range(len(ascending)):
+        total += ascending[row]
+        places = size - (len(ascending) - 1 - row)
+        if places > 0 and ascending[row] * places <= total:
+            bar = total / places
+    return bar
+
+
+@kernel
+def _systematic(priorities: Floats, bar: float, start: float) -> Ints:
+    """Rows at even steps along the summed chances, which varies less than a coin for each."""
+    kept, count, due = np.empty(len(priorities), np.int64), 0, start
+    for row in range(len(priorities)):
+        due += 1.0 if priorities[row] >= bar else priorities[row] / bar
+        if due >= 1:
+            kept[count], count, due = row, count + 1, due - 1
+    return kept[:count]

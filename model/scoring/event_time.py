@@ -1,0 +1,63 @@
+"""Event time: the running median of recent timestamps, which a few odd ones cannot move."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ccrwatch.ingest.jit import Ints, kernel
+
+WINDOW = 31
+QUORUM = 3  # with fewer timestamps, one outlier could be the median
+
+
+@dataclass
+class EventTime:
+    now_ms: int  # until there is a quorum, the end of the model's history
+    seen: int = 0
+    arrivals: Ints = field(default_factory=lambda: np.zeros(WINDOW, np.int64))  # a ring
+    ordered: Ints = field(default_factory=lambda: np.zeros(WINDOW, np.int64))
+
+    def __post_init__(self) -> None:
+        if self.arrivals.shape != (WINDOW,) or self.ordered.shape != (WINDOW,) or self.seen < 0:
+            raise ValueError("its event time has the wrong shape")
+
+    @property
+    def known(self) -> bool:
+        return self.seen >= QUORUM
+
+    def ahead(self, times_ms: Ints) -> Ints:
+        """What `advance` would return, with no change."""
+        return _medians(times_ms, self.now_ms, self.seen, self.arrivals.copy(), self.ordered.copy())
+
+    def advance(self, times_ms: Ints) -> Ints:
+        """Event time after each of these records."""
+        clock_ms = _medians(times_ms, self.now_ms, self.seen, self.arrivals, self.ordered)
+        self.seen += len(times_ms)
+        self.now_ms = int(clock_ms[-1])
+        return clock_ms
+
+
+@kernel
+def _medians(times_ms: Ints, now_ms: int, seen: int, arrivals: Ints, ordered: Ints) -> Ints:
+    medians = np.empty(len(times_ms), np.int64)
+    oldest = seen % WINDOW
+    for row in range(len(times_ms)):
+        time_ms = times_ms[row]
+        held = min(seen + row + 1, WINDOW)
+        hole = held - 1
+        if seen + row >= WINDOW:
+            hole = 0
+            while hole < held - 1 and ordered[hole] != arrivals[oldest]:
+                hole += 1
+        while hole < held - 1 and ordered[hole + 1] < time_ms:
+            ordered[hole] = ordered[hole + 1]
+            hole += 1
+        while hole > 0 and ordered[hole - 1] > time_ms:
+            ordered[hole] = ordered[hole - 1]
+            hole -= 1
+        ordered[hole] = arrivals[oldest] = time_ms
+        oldest = 0 if oldest == WINDOW - 1 else oldest + 1
+        medians[row] = ordered[(held - 1) // 2] if held >= QUORUM else now_ms
+    return medians

@@ -1,0 +1,183 @@
+"""A model: all that decides a score or an alert, as `fit` writes it and `promote` sends it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from types import NoneType, UnionType
+from typing import Any, cast, get_args, get_type_hints
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.codes import CODES, slot_name
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.model.core.envelope import seal, unseal
+from ccrwatch.model.core.learner import Learner, State, restore_learner
+from ccrwatch.model.core.statistics import Statistics
+from ccrwatch.model.scoring.budget import BINS, Policy
+from ccrwatch.model.scoring.ledger import Ledger
+from ccrwatch.model.scoring.traffic import Rhythm
+
+_LARGEST = 2**62
+_NONSENSE = (
+    ArithmeticError, AttributeError, LookupError, MemoryError, NumbaError, OSError, TypeError, ValueError,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Training:
+    method: str
+    start_ms: int
+    end_ms: int
+    records: int
+    cases: int
+    sampled: float
+    # It has seen the verdicts that were given up to this time on records up to `end_ms`.
+    verdicts_until_ms: int
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    layout: Layout
+    recipe_json: str | None
+    statistics: Statistics
+    training: Training
+    packed_learner: bytes  # from `pack_learner`; each shard unpacks a copy of its own
+    ledger_state: State
+    rhythm: Rhythm
+    logit_shares: Floats  # the history's scores, in the budget's bins
+    policy: Policy
+    frozen: bool = False
+
+    @property
+    def features(self) -> int:
+        return self.statistics.features
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.sealed).hexdigest()[:12]
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        return None if self.recipe_json is None else Recipe.from_json(self.recipe_json)
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        named = list(self.recipe.feature_names[: self.features]) if self.recipe else []
+        return named + [slot_name(feature) for feature in range(len(named), self.features)]
+
+    def new_learner(self) -> Learner:
+        return unpack_learner(self.packed_learner)
+
+    def new_ledger(self) -> Ledger:
+        return Ledger.restore(self.ledger_state)
+
+    @cached_property
+    def sealed(self) -> bytes:
+        content = {
+            "layout": self.layout.to_dict(),
+            "recipe": self.recipe_json,
+            "statistics": asdict(self.statistics),
+            "training": asdict(self.training),
+            "learner": self.packed_learner,
+            "ledger": self.ledger_state,
+            "rhythm": self.rhythm.by_hour,
+            "logit_shares": self.logit_shares,
+            "policy": asdict(self.policy),
+            "frozen": self.frozen,
+        }
+        return seal("model", content)
+
+    @staticmethod
+    def unseal(sealed: bytes) -> Model:
+        content = unseal("model", sealed)
+        with refusing_nonsense("model"):
+            model = Model(
+                layout=Layout.from_dict(content["layout"]),
+                recipe_json=content["recipe"],
+                statistics=Statistics(**content["statistics"]),
+                training=Training(**content["training"]),
+                packed_learner=content["learner"],
+                ledger_state=content["ledger"],
+                rhythm=Rhythm(content["rhythm"]),
+                logit_shares=content["logit_shares"],
+                policy=Policy(**content["policy"]),
+                frozen=bool(content["frozen"]),
+            )
+            model._check()
+        vars(model)["sealed"] = sealed  # the id stays that of these bytes, whatever zstd would make now
+        return model
+
+    def _check(self) -> None:
+        for part in (self, self.statistics, self.training, self.policy):
+            check_fields(part)
+        counts, copy_of, shares = self.statistics.counts, self.statistics.copy_of, self.logit_shares
+        if (counts.shape[1:], copy_of.shape, shares.shape) != ((CODES,), (self.features,), (BINS,)):
+            raise ValueError("its statistics have the wrong shape")
+        if not 0 < self.features <= self.layout.slots or not 0 <= copy_of.min() <= copy_of.max() < len(
+            counts
+        ):
+            raise ValueError("its features do not fit its layout")
+        if not all(isinstance(count, int | float) for count in self.rhythm.by_hour):
+            raise ValueError("its daily rhythm is not 24 counts")
+        self.new_ledger()
+        check_learner(self.new_learner(), self)
+
+
+def check_learner(learner: Learner, model: Model) -> None:
+    if len(learner.summary().importance) != len(model.feature_names) + len(learner.formulas):
+        raise ValueError("its learner has other features than its statistics")
+    if not gives_finite_scores(learner, model.features):
+        raise ValueError("its scores are not finite")
+
+
+def check_fields(record: object) -> None:
+    """Raise ValueError unless each number, text or array in a record is as annotated, and finite."""
+    for name, hint in _hints(type(record)).items():
+        value = getattr(record, name)
+        kinds = get_args(hint) if isinstance(hint, UnionType) else (hint,)
+        if not any(_is_a(value, kind) for kind in kinds):
+            raise ValueError(f"its {name} is of the wrong type, or out of range")
+
+
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+
+
+def _is_a(value: object, kind: object) -> bool:
+    if kind in (Floats, Ints):
+        dtype = np.float64 if kind == Floats else np.int64
+        return isinstance(value, np.ndarray) and value.dtype == dtype and bool(np.isfinite(value).all())
+    if kind in (int, float):
+        is_number = isinstance(value, int) or (kind is float and isinstance(value, float))
+        return is_number and abs(cast(float, value)) <= _LARGEST
+    return kind not in (str, bytes, bool, NoneType) or isinstance(value, cast(type, kind))
+
+
+def pack_learner(learner: Learner) -> bytes:
+    return seal("learner", {"kind": learner.kind, "state": learner.state()})
+
+
+def unpack_learner(packed: bytes) -> Learner:
+    return restore_learner(**unseal("learner", packed))
+
+
+def gives_finite_scores(learner: Learner, features: int) -> bool:
+    every_code = np.repeat(np.arange(CODES, dtype=np.uint8), features).reshape(CODES, features)
+    return bool(np.isfinite(learner.score(every_code)).all())
+
+
+@contextmanager
+def refusing_nonsense(kind: str) -> Iterator[None]:
+    """For content whose checksum holds but whose parts do not fit together."""
+    try:
+        yield
+    except _NONSENSE as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        raise InputError(f"the {kind} is damaged: {cause}") from error

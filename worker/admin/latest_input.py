@@ -1,0 +1,31 @@
+"""A look at the records that are arriving now."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+from confluent_kafka import Message
+
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.records import Parsed, parse_records
+from ccrwatch.worker.kafka.reader import Reader
+
+_MESSAGES_A_PARTITION = 32
+
+
+def latest_messages(reader: Reader) -> list[list[Message]]:
+    topic = reader.cluster.topics.transactions
+    spans = {each: span[-_MESSAGES_A_PARTITION:] for each, span in reader.cluster.spans(topic).items()}
+    return [messages for _, messages in reader.read(topic, spans)]
+
+
+def parse_runs(runs: list[list[Message]], model: Model) -> list[Parsed]:
+    return [parse_records(messages, model.layout, model.features) for messages in runs]
+
+
+def stream_time_ms(reader: Reader, model: Model) -> int:
+    """Now, or the time that the input has reached if it is a replay of the past."""
+    now_ms = int(time.time() * 1000)
+    batches = [parsed.batch for parsed in parse_runs(latest_messages(reader), model) if len(parsed.batch)]
+    return min(now_ms, max((int(np.median(batch.times_ms)) for batch in batches), default=now_ms))

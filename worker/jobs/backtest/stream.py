@@ -1,0 +1,77 @@
+"""What a backtest reads: records in one order, each with its partition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.jit import Flags, Ints
+from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.ingest.source import Source
+
+
+class Chunk(NamedTuple):
+    batch: Batch
+    partitions: Ints
+
+    def where(self, rows: slice | Flags | Ints) -> Chunk:
+        return Chunk(self.batch[rows], self.partitions[rows])
+
+    @staticmethod
+    def join(chunks: Sequence[Chunk]) -> Chunk:
+        if len(chunks) == 1:
+            return chunks[0]
+        batches, partitions = zip(*chunks, strict=True)
+        return Chunk(Batch.join(batches), np.concatenate(partitions))
+
+
+class Stream(Protocol):
+    name: str
+    partitions: int
+
+    @property
+    def share_read(self) -> float: ...
+
+    def chunks(self, features: int) -> Iterator[Chunk]:
+        """The same records in the same order on every run. Only the cuts may differ."""
+
+    def notes(self) -> list[str]:
+        """What the reader of the results should know, once all is read."""
+
+
+class FileStream:
+    def __init__(self, source: Source, partitions: int) -> None:
+        first, others = source.files[0].path, len(source.files) - 1
+        self.name = f"{first} and {others:,} more" if others else str(first)
+        self.partitions = partitions
+        self.share_read = 0.0
+        self._source = source
+
+    def chunks(self, features: int) -> Iterator[Chunk]:
+        for batch in self._source.batches(features):
+            self.share_read += len(batch) / max(self._source.records, 1)
+            if self.partitions == 1:
+                yield Chunk(batch, np.zeros(len(batch), np.int64))
+            else:
+                yield Chunk(batch, partitions_of(batch.ids, self.partitions))
+
+    def notes(self) -> list[str]:
+        return []
+
+
+def at_least(records: int, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Join chunks until they are this long. None is empty."""
+    held: list[Chunk] = []
+    count = 0
+    for chunk in chunks:
+        if len(chunk.batch):
+            held.append(chunk)
+            count += len(chunk.batch)
+        if count >= records:
+            joined, held, count = Chunk.join(held), [], 0
+            yield joined
+    if held:
+        yield Chunk.join(held)

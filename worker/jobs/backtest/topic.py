@@ -1,0 +1,171 @@
+"""A topic's partitions as one stream in time order. It only reads: no group, no commit, no write."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from confluent_kafka import Message
+
+from ccrwatch.ingest.batch import DAY_MS, Batch
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.times import format_time
+from ccrwatch.model.scoring.event_time import EventTime
+from ccrwatch.worker.jobs.backtest.stream import Chunk
+from ccrwatch.worker.kafka.messages.records import parse_records
+from ccrwatch.worker.kafka.reader import Reader
+
+_WINDOW_BYTES, _WINDOW_OFFSETS, _FEWEST_OFFSETS = 32 << 20, 200_000, 256  # held at once, of all partitions
+_LOOK_BACK_OFFSETS = 64
+_NEVER_MS = 2**62
+
+
+@dataclass
+class _Partition:
+    unread: range
+    held: Batch | None = None
+    places_ms: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the held, in the merge
+    reached_ms: int = -_NEVER_MS
+    clock: EventTime = field(default_factory=lambda: EventTime(-_NEVER_MS))
+    first_ms: int | None = None
+
+    def hold(self, batch: Batch, times: Range) -> None:
+        self.first_ms = int(batch.times_ms[0]) if self.first_ms is None else self.first_ms
+        places_ms = self._places_ms(batch.times_ms)
+        if not (is_wanted := times.holds(batch.times_ms)).all():
+            batch, places_ms = batch[is_wanted], places_ms[is_wanted]
+        self.held = Batch.join([self.held, batch]) if self.held else batch
+        self.places_ms = np.concatenate([self.places_ms, places_ms])
+
+    def take(self, until_ms: int) -> tuple[Batch, Ints] | None:
+        held, places_ms, count = self.held, self.places_ms, self.places_ms.searchsorted(until_ms, "right")
+        if not held or not count:
+            return None
+        self.held, self.places_ms = held[count:], places_ms[count:]
+        return held[:count], places_ms[:count]
+
+    def _places_ms(self, times_ms: Ints) -> Ints:
+        """The latest time so far. One far ahead of its neighbours is ignored: it would hold them up."""
+        before_ms = self.clock.advance(times_ms)
+        after_ms = EventTime(-_NEVER_MS if self.unread else _NEVER_MS).advance(times_ms[::-1].copy())[::-1]
+        is_usual = times_ms <= np.maximum(before_ms, after_ms) + DAY_MS
+        places_ms = np.maximum.accumulate(np.where(is_usual, times_ms, -_NEVER_MS).clip(min=self.reached_ms))
+        self.reached_ms = int(places_ms[-1])
+        return places_ms
+
+
+class TopicStream:
+    def __init__(
+        self, reader: Reader, topic: str, layout: Layout, times: Range, offsets: Mapping[int | None, slice]
+    ) -> None:
+        """`offsets` are by partition, and those under None hold for every other."""
+        if not reader.cluster.find(topic):
+            raise InputError(f"topic {topic} does not exist at {reader.cluster.settings.bootstrap}")
+        self.name = topic
+        self._reader, self._layout, self._times = reader, layout, times
+        self._kept = reader.cluster.spans(topic)
+        self.partitions = len(self._kept)
+        if absent := offsets.keys() - {None, *self._kept}:
+            raise InputError(f"--offsets: {topic} has no partition {absent.pop()}; it has {self.partitions}")
+        self._asked = {
+            each: offsets.get(each, offsets.get(None, slice(0, 0 if offsets else None)))
+            for each in self._kept
+        }
+        self._spans = self._choose_spans()
+        self._parts = {partition: _Partition(span) for partition, span in self._spans.items()}
+        self._refused: Counter[str] = Counter()
+
+    @property
+    def share_read(self) -> float:
+        return 1 - sum(len(part.unread) for part in self._parts.values()) / (
+            sum(map(len, self._spans.values())) or 1
+        )
+
+    def chunks(self, features: int) -> Iterator[Chunk]:
+        window = min(_WINDOW_BYTES // (self._layout.prefix_bytes + features), _WINDOW_OFFSETS)
+        while any(part.unread for part in self._parts.values()):
+            self._read(max(window // self.partitions, _FEWEST_OFFSETS), features)
+            yield from self._merge()
+
+    def notes(self) -> list[str]:
+        notes = []
+        if cut := [partition for partition in self._kept if self._is_cut(partition)]:
+            firsts_ms = [first_ms for each in cut if (first_ms := self._parts[each].first_ms) is not None]
+            whole = f"; it is whole from {format_time(max(firsts_ms))}" if firsts_ms else ""
+            notes.append(f"Retention has cut the range in {len(cut)} of {self.partitions} partitions{whole}.")
+        if self._refused:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(self._refused.items()))
+            recipe = f" (the model's recipe is {self._layout.recipe})" * ("wrong_recipe" in self._refused)
+            notes.append(f"Left out messages that a worker would refuse as dead letters: {reasons}{recipe}.")
+        return notes
+
+    def _choose_spans(self) -> dict[int, range]:
+        spans, starts = {}, self._starts_by_time()
+        for partition, kept in self._kept.items():
+            asked = self._asked[partition]
+            span = range(
+                max(kept.start, asked.start), min(kept.stop, kept.stop if asked.stop is None else asked.stop)
+            )
+            span = span[slice(*self._times.positions(len(span)))]
+            spans[partition] = range(max(span.start, starts.get(partition, 0)), span.stop)
+        return spans
+
+    def _starts_by_time(self) -> dict[int, int]:
+        """The broker finds offsets by time of publication, which should be later than a record's own."""
+        if not isinstance(start_ms := self._times.start, int):
+            return {}
+        starts = self._reader.cluster.offsets_at(self.name, self._kept, start_ms - DAY_MS)
+        before = {
+            each: range(kept.start, starts[each])[-_LOOK_BACK_OFFSETS:] for each, kept in self._kept.items()
+        }
+        for partition, messages in self._reader.read(self.name, before):
+            if (parse_records(messages, self._layout, 0).batch.times_ms >= start_ms).any():
+                starts[partition] = 0  # these were published ahead of their own time
+        return starts
+
+    def _read(self, window: int, features: int) -> None:
+        """Top up the partitions that hold little, by windows of offsets that no fetch can change."""
+        low = {
+            each: part for each, part in self._parts.items() if part.unread and len(part.places_ms) < window
+        }
+        spans = {partition: part.unread[:window] for partition, part in low.items()}
+        batches: dict[int, list[Batch]] = {partition: [] for partition in low}
+        for partition, messages in self._reader.read(self.name, spans):
+            if batch := self._parse(messages, features):
+                batches[partition].append(batch)
+        for partition, part in low.items():
+            part.unread = part.unread[window:]
+            if batches[partition]:
+                part.hold(Batch.join(batches.pop(partition)), self._times)
+            if isinstance(stop_ms := self._times.stop, int) and part.clock.now_ms >= stop_ms + DAY_MS:
+                part.unread = range(0)
+
+    def _parse(self, messages: list[Message], features: int) -> Batch:
+        parsed = parse_records(messages, self._layout, features)
+        self._refused.update(refused.reason for refused in parsed.refused)
+        return parsed.batch
+
+    def _merge(self) -> Iterator[Chunk]:
+        """All that no unread record can come before."""
+        bar_ms = min((part.reached_ms for part in self._parts.values() if part.unread), default=_NEVER_MS)
+        chunks, places_ms = [], []
+        for partition, part in self._parts.items():
+            if taken := part.take(bar_ms):
+                batch, places = taken
+                chunks.append(Chunk(batch, np.full(len(batch), partition)))
+                places_ms.append(places)
+        if chunks:
+            yield Chunk.join(chunks).where(np.argsort(np.concatenate(places_ms), kind="stable"))
+
+    def _is_cut(self, partition: int) -> bool:
+        kept, first_ms, start = self._kept[partition], self._parts[partition].first_ms, self._times.start
+        if self._spans[partition].start > kept.start or self._asked[partition].start >= kept.start:
+            return False
+        if self._asked[partition].stop == 0:
+            return False
+        return not isinstance(start, int) or first_ms is None or first_ms > start

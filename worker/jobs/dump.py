@@ -1,0 +1,133 @@
+"""The input topic as one stream in time order, for the next fit."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from confluent_kafka import Message
+
+from ccrwatch.ingest.batch import DAY_MS, Batch, id_keys
+from ccrwatch.ingest.bounds import Range
+from ccrwatch.ingest.ccr.records import decode, encode, with_slots
+from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.records import parse_records
+
+_BLOCK_BYTES = 4 * 2**20
+
+
+class Dump:
+    """Records wait in a scratch file; memory holds only a few numbers for each, to sort them by."""
+
+    def __init__(self, feeds: Feeds, model: Model, wanted: Range, scratch: Path) -> None:
+        self.refused = 0
+        self.slots = model.features
+        self._model, self._file = model, scratch / "records"
+        self._index: list[np.ndarray] = [np.zeros((0, 4), np.int64)]  # time, id key, byte, length
+        verdicts = [
+            case.verdict
+            for case in feeds.cases(feeds.cluster.span(feeds.topics.cases, 0), model)
+            if case.verdict
+        ]
+        with self._file.open("wb") as self._stream:
+            for _, messages in feeds.reader.read(feeds.topics.transactions, _spans(feeds, wanted)):
+                self._keep_messages(messages, wanted)
+            index = self._sorted()
+            self._index = [index[slice(*wanted.positions(len(index)))]]
+            self._keep_cases_from_elsewhere(verdicts)
+        self._order = self._sorted()
+        held = np.isin(_keys(verdicts), self._order[:, 1])
+        self.verdicts = [verdict for verdict, is_held in zip(verdicts, held, strict=True) if is_held]
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def period(self) -> str:
+        return f"{format_time(self._order[0, 0])} to {format_time(self._order[-1, 0])}"
+
+    def batches(self) -> Iterator[Batch]:
+        layout = self._model.layout
+        width = layout.prefix_bytes + self.slots
+        step = max(1, _BLOCK_BYTES // width)
+        with self._file.open("rb", buffering=0) as stream:
+            for start in range(0, len(self), step):
+                places = self._order[start : start + step, 2:].tolist()
+                records = (
+                    os.pread(stream.fileno(), length, byte).ljust(width, b"\0") for byte, length in places
+                )
+                yield decode(
+                    np.frombuffer(b"".join(records), np.uint8).reshape(-1, width), layout, self.slots
+                )[0]
+
+    def _keep_messages(self, messages: list[Message], wanted: Range) -> None:
+        """With all the slots that they fill: the next fit may use more than this model does."""
+        model, by_size = self._model, defaultdict(list)
+        for message in messages:
+            by_size[len(message)].append(message)
+        for size, alike in by_size.items():
+            slots = max(
+                size
+                - model.layout.prefix_bytes
+                - len(model.layout.terminator) * (size == model.layout.record_bytes),
+                model.features,
+            )
+            parsed = parse_records(alike, model.layout, slots)
+            self.refused += len(parsed.refused)
+            self._keep(parsed.batch[wanted.holds(parsed.batch.times_ms)])
+
+    def _keep_cases_from_elsewhere(self, verdicts: list[Verdict]) -> None:
+        """Those of the dumped period that came from case files and never passed through the input."""
+        index = self._index[0]
+        if not len(index):
+            return
+        absent = ~np.isin(_keys(verdicts), index[:, 1])
+        by_id = {
+            verdict.id: verdict
+            for verdict, is_absent in zip(verdicts, absent, strict=True)
+            if is_absent and verdict.codes is not None
+        }
+        for verdict in by_id.values():
+            if verdict.codes is not None and index[0, 0] <= verdict.time_ms <= index[-1, 0]:
+                self._keep(
+                    Batch(np.array([verdict.id.encode()]), np.array([verdict.time_ms]), verdict.codes[None])
+                )
+
+    def _keep(self, batch: Batch) -> None:
+        slots = max(self._model.features, *(np.flatnonzero(batch.codes.any(axis=0))[-1:] + 1).tolist(), 0)
+        self.slots = max(self.slots, slots)
+        rows = encode(with_slots(batch, slots), self._model.layout)
+        count, length = rows.shape
+        places = self._stream.tell() + np.arange(count) * length
+        self._index.append(
+            np.column_stack(
+                [batch.times_ms, id_keys(batch.ids).view(np.int64), places, np.full(count, length)]
+            )
+        )
+        self._stream.write(rows.tobytes())
+
+    def _sorted(self) -> np.ndarray:
+        """By time and then by id, so that the order in which partitions were fetched does not show."""
+        index = np.concatenate(self._index)
+        return index[np.lexsort((index[:, 1], index[:, 0]))]
+
+
+def _keys(verdicts: list[Verdict]) -> np.ndarray:
+    return id_keys(np.array([verdict.id.encode() for verdict in verdicts], np.bytes_)).view(np.int64)
+
+
+def _spans(feeds: Feeds, wanted: Range) -> dict[int, range]:
+    """A record is published after its own time, unless that lies in the future."""
+    topic = feeds.topics.transactions
+    spans = feeds.cluster.spans(topic)
+    if not isinstance(wanted.start, int) or wanted.start > time.time() * 1000:
+        return spans
+    starts = feeds.cluster.offsets_at(topic, spans, wanted.start - DAY_MS)
+    return {each: range(starts[each], span.stop) for each, span in spans.items()}

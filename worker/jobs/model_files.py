@@ -1,0 +1,54 @@
+"""Models on disk."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.times import format_time
+from ccrwatch.model.core.envelope import MAX_BYTES
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.worker.files import replacing
+
+_MOST_FEATURES_SHOWN = 8
+
+
+def read_model(path: Path) -> Model:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: too large to be a model (the limit is {MAX_BYTES >> 20} MiB)")
+    try:
+        return Model.unseal(path.read_bytes())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def write_model(model: Model, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(model.sealed)
+
+
+def describe_model(path: Path) -> str:
+    return describe(read_model(path))
+
+
+def describe(model: Model) -> str:
+    shard, training, statistics = Shard.start(model, partitions=1), model.training, model.statistics
+    summary, names = shard.learner.summary(), [*model.feature_names, *shard.learner.formulas]
+    ranked = np.argsort(-summary.importance, kind="stable")[:_MOST_FEATURES_SHOWN]
+    sampled = f", sampled {training.sampled:g}" if training.sampled < 1 else ""
+    starting = f", starting from a score of {shard.threshold:.3g}" if model.policy.threshold is None else ""
+    lines = {
+        "model": f"{model.id}, {len(model.sealed):,} bytes",
+        "method": f"{training.method}{', frozen' * model.frozen}; c = {summary.c:.3g}",
+        "recipe": model.layout.recipe,
+        "history": f"{format_time(training.start_ms)} to {format_time(training.end_ms)}",
+        "records": f"{training.records:,}, with {training.cases:,} cases{sampled}; "
+        f"{model.rhythm.per_day:,.0f} a day",
+        "features": f"{model.features:,}; set aside: {len(statistics.constant):,} constant, "
+        f"{len(statistics.duplicate):,} duplicate",
+        "weights": f"{summary.active_weights:,} active; {summary.stored_cases:,} cases kept for replay",
+        "strongest": ", ".join(names[each] for each in ranked if summary.importance[each] > 0) or "none",
+        "alerts": f"{model.policy}{starting}",
+    }
+    return "\n".join(f"{name:<10} {text}" for name, text in lines.items())

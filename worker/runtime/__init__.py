@@ -1,0 +1,1 @@
+"""What every stage shares: the loop, the commit, and the states of a partition."""

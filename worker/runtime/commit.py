@@ -1,0 +1,142 @@
+"""One transaction: every task's outputs, together with the input offsets that caused them."""
+
+from __future__ import annotations
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+from threading import Thread
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from ccrwatch.worker.kafka.clients import new_producer, transaction_timeout_s
+from ccrwatch.worker.kafka.reader import DENIED, is_denied
+from ccrwatch.worker.kafka.writer import ANY_PARTITION, send, send_alike
+from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.scorer.task import Task
+
+_SHORTEST_WAIT_S = 1.0
+_log = logging.getLogger("ccrwatch")
+
+
+class AbortedError(Exception):
+    """Nothing was committed. Serve the consumer, then send what is still ours again."""
+
+
+class OutcomeUnknownError(Exception):
+    """The producer is gone, and only Kafka knows whether the commit held. Restore every shard."""
+
+
+class FencedError(OutcomeUnknownError):
+    """Its transaction timed out, or another producer has taken its id."""
+
+
+class Committer:
+    def __init__(self, settings: Settings, member: Consumer) -> None:
+        self._settings, self._topics, self._member = settings, settings.topics, member
+        # A stable id lets a restarted worker abort its predecessor's open transaction at once.
+        self._transactional_id = f"{settings.name}-worker-{settings.instance or uuid.uuid4().hex[:12]}"
+        # The broker does not fence offsets sent by a consumer that is in no generation.
+        self._unjoined = member.consumer_group_metadata()
+        self._timeout_s = transaction_timeout_s(settings)
+        self._producer: Producer | None = None
+
+    def connect(self) -> Producer:
+        """A new producer also settles whatever the last one with its id left open."""
+        if self._producer is None:
+            producer = new_producer(self._settings, self._transactional_id)
+            producer.init_transactions(self._timeout_s)
+            self._producer = producer
+        return self._producer
+
+    def commit(self, tasks: Sequence[Task]) -> None:
+        try:
+            producer = self.connect()
+        except KafkaException as failure:
+            raise (failure if is_denied(failure) else AbortedError(failure.args[0].str())) from None
+        # The broker gives up then too. With no deadline, the client waits for a dead broker for ever.
+        deadline = time.monotonic() + self._timeout_s
+        try:
+            producer.begin_transaction()
+            for task in tasks:
+                self._send_outbox(producer, task)
+            # Offsets go even if unchanged: they are what makes the broker check that we are a member.
+            offsets = [self._offset(task) for task in tasks]
+            _retrying(partial(self._send_offsets, producer, offsets), deadline)
+            _retrying(producer.commit_transaction, deadline)
+            producer.poll(0)
+        except KafkaException as failure:
+            raise self._clean_up(producer, failure.args[0], deadline) from failure
+
+    def _send_outbox(self, producer: Producer, task: Task) -> None:
+        outbox = task.outbox
+        try:
+            send_alike(producer, self._topics.alerts, outbox.event_keys, outbox.events)
+            send(producer, self._topics.dead_letters, ANY_PARTITION, outbox.dead_letters)
+            send(producer, self._topics.journal, task.partition, outbox.journal)
+            send(producer, self._topics.snapshots, task.partition, outbox.snapshots)
+        except KafkaException as failure:
+            # A refused `produce` leaves the transaction able to commit without that message.
+            error = failure.args[0]
+            raise KafkaException(KafkaError(error.code(), error.str(), txn_requires_abort=True)) from failure
+
+    def _offset(self, task: Task) -> TopicPartition:
+        checkpoint = task.checkpoint()
+        return TopicPartition(
+            self._topics.transactions, task.partition, checkpoint.next_offset, checkpoint.note()
+        )
+
+    def _send_offsets(self, producer: Producer, offsets: list[TopicPartition], timeout_s: float) -> None:
+        membership = self._member.consumer_group_metadata()
+        if membership == self._unjoined:
+            raise KafkaException(KafkaError(KafkaError.UNKNOWN_MEMBER_ID, txn_requires_abort=True))
+        # The client ignores this timeout, and can wait for ever, when the group's coordinator goes down.
+        _unless_it_hangs(partial(producer.send_offsets_to_transaction, offsets, membership), timeout_s)
+
+    def _clean_up(self, producer: Producer, error: KafkaError, deadline: float) -> Exception:
+        abort_code = None
+        if error.txn_requires_abort() and not error.fatal():
+            try:
+                _retrying(producer.abort_transaction, deadline)
+            except KafkaException as failure:
+                abort_code = failure.args[0].code()
+                _log.warning(f"could not abort the transaction: {failure.args[0].str()}")
+            else:
+                return KafkaException(error) if error.code() in DENIED else AbortedError(error.str())
+        self._producer = None
+        producer.purge(blocking=False)
+        if error.code() in DENIED:
+            return KafkaException(error)
+        is_fenced = KafkaError._FENCED in (error.code(), abort_code)
+        return FencedError(error.str()) if is_fenced else OutcomeUnknownError(error.str())
+
+
+def _unless_it_hangs(call: Callable[[float], None], timeout_s: float) -> None:
+    """A call that outlasts its timeout is left to its thread, and its producer must not be used again."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            call(timeout_s)
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, name="offsets", daemon=True).start()
+    if not wait([outcome], timeout_s + _SHORTEST_WAIT_S).done:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the group's coordinator did not answer"))
+    outcome.result()
+
+
+def _retrying(call: Callable[[float], None], deadline: float) -> None:
+    """A call that timed out is still running and may succeed, so what follows is never an abort."""
+    while True:
+        try:
+            return call(max(deadline - time.monotonic(), _SHORTEST_WAIT_S))
+        except KafkaException as failure:
+            if not failure.args[0].retriable() or time.monotonic() + _SHORTEST_WAIT_S > deadline:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,56 @@
+"""Why a partition is not being scored."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+
+from confluent_kafka import KafkaException
+
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.shard import NonFiniteError
+from ccrwatch.worker.kafka.reader import is_denied
+
+
+class Cause(StrEnum):
+    NO_MODEL = "no_model"
+    TOO_FEW_PARTITIONS = "too_few_partitions"
+    NO_OFFSET = "no_offset"
+    FOREIGN_OFFSET = "foreign_offset"
+    NO_SNAPSHOT = "no_snapshot"
+    NEWER_FORMAT = "newer_format"
+    INPUT_EXPIRED = "input_expired"
+    TOPIC_RECREATED = "topic_recreated"
+    DEAD_LETTERS = "dead_letters"
+    NON_FINITE = "non_finite"
+    UNREACHABLE = "unreachable"
+
+
+class StopError(Exception):
+    """Stop this partition, commit nothing for it, and look again when something has changed."""
+
+    def __init__(self, cause: Cause, what: str, remedy: str = "") -> None:
+        super().__init__(what)
+        self.cause, self.what = cause, what
+        self.needs_recover = not remedy
+        self._remedy = remedy
+
+    def advice(self, partition: int, flags: str) -> str:
+        remedy = self._remedy or f"Run `ccrwatch recover --partition {partition}{{flags}}`"
+        return f"partition {partition} is stopped: {self.what}. {remedy.replace('{flags}', flags)}."
+
+
+@contextmanager
+def stopping_on_failure(stop: Callable[[StopError], None]) -> Iterator[None]:
+    """A step that fails halfway leaves a shard that must not be used again."""
+    try:
+        yield
+    except StopError as error:
+        stop(error)
+    except NonFiniteError:
+        what = "its learner no longer gives finite scores, and none of those was published"
+        stop(StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL{flags}`"))
+    except (KafkaException, TimeoutError, InputError) as error:
+        if is_denied(error):
+            raise
+        what = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+        stop(StopError(Cause.UNREACHABLE, what, "Trying again"))

@@ -1,0 +1,1 @@
+"""The work that the consumer group hands out."""

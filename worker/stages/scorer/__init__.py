@@ -1,0 +1,1 @@
+"""One for each input partition: records in, events out."""
