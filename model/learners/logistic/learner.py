@@ -1,6 +1,6 @@
 """A logistic model on generated features, whose weights keep learning.
 
-TrainingSet enters as a normal prior around the fitted weights. The shard remembers a bounded sample
+History enters as a normal prior around the fitted weights. The shard remembers a bounded sample
 of its traffic and of the verdicts, and now and then takes a Newton step on the three together.
 All of them fade with age, so the weights follow a drift.
 """

@@ -21,7 +21,7 @@ _DEFAULT = Simulation()
 @click.command()
 @click.option("-o", "--output", "folder", type=PATH, required=True, help="The folder to write to.")
 @click.option(
-    "--records", type=click.IntRange(2), default=_DEFAULT.records, help="TrainingSet and live together."
+    "--records", type=click.IntRange(2), default=_DEFAULT.records, help="History and live together."
 )
 @click.option(
     "--features", type=click.IntRange(1, MAX_SLOTS), default=_DEFAULT.features, help="In each record."
