@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.files import read_limited
 
 PREFIX = "CCRWATCH_"
 DEFAULT_FILE = Path("ccrwatch.toml")
 
+_MOST_FILE_BYTES = 2**20
 _CHOICES = {"emit": ("all", "alerts"), "event_format": ("msgpack", "json")}
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 # Exactly-once rests on these.
@@ -35,6 +37,9 @@ class Topics(NamedTuple):
     snapshots: str
     journal: str
     dead_letters: str
+    samples: str
+    updates: str
+    learner: str
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file
 
 def _read_toml(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_limited(file, _MOST_FILE_BYTES, "a file of settings").decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{file}: not TOML: {error}") from error
 
@@ -152,7 +157,7 @@ def _kafka_properties(origin: str, table: dict[str, Any], prefix: str = "") -> d
             raise InputError(f"{origin}: ccrwatch sets {name} itself, because its guarantees depend on it")
         elif name.endswith(".file"):
             try:
-                secret = Path(str(value)).read_text(encoding="utf-8-sig")
+                secret = read_limited(str(value), _MOST_FILE_BYTES, "a secret").decode("utf-8-sig")
             except UnicodeDecodeError:
                 raise InputError(f"{value}: the value of {name} is not UTF-8 text") from None
             properties[name.removesuffix(".file")] = secret.rstrip("\r\n")

@@ -34,8 +34,11 @@ _PLANS = {
     "snapshots": _Plan("input", {"cleanup.policy": "compact"}, {"segment.bytes": str(32 * 2**20)}),
     "journal": _Plan("input", _FOREVER, {}),
     "dead_letters": _Plan("any", {}, {"retention.ms": str(_MONTH_MS)}),
+    "samples": _Plan("one", {}, {"retention.ms": str(7 * DAY_MS)}),
+    "updates": _Plan("one", {}, {"retention.ms": str(_MONTH_MS)}),
+    "learner": _Plan("one", {"cleanup.policy": "compact"}, {"segment.bytes": str(32 * 2**20)}),
 }
-_HOLD_CHUNKS = ("models", "snapshots", "dead_letters")
+_HOLD_CHUNKS = ("models", "snapshots", "dead_letters", "samples", "updates", "learner")
 
 
 def create_topics(cluster: Cluster, partitions: int | None) -> list[str]:
