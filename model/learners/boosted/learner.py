@@ -14,14 +14,16 @@ import numpy as np
 
 from ccrwatch.ingest.jit import Bytes, Floats, Ints
 from ccrwatch.model.core.arithmetic import exp, sigmoid
-from ccrwatch.model.core.learner import Explanation, Lesson, Records, State, Summary
+from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED, logit_gradient
 from ccrwatch.model.learners.boosted import calibration
 from ccrwatch.model.learners.boosted.importance import admit
 from ccrwatch.model.learners.boosted.memory import Memory
+from ccrwatch.model.learners.boosted.predictor import BoostedPredictor
 from ccrwatch.model.learners.boosted.rounds import GROWTH, ROUNDS, base_rate_forest, extend, round_seed
 from ccrwatch.model.learners.boosted.scouting import missed_below, scout
 from ccrwatch.model.learners.boosted.trees.forest import Forest, Scorer, blank_forest, join, trace
+from ccrwatch.model.sampling.rule import SamplingRule
 from ccrwatch.model.sampling.store import Rows
 
 # A draft is earned by this share more cases, or by this share of the store in new records.
@@ -62,6 +64,7 @@ class Setting:
 
 class BoostedLearner:
     kind: ClassVar[str] = "boosted"
+    predictor_class: ClassVar[type[Predictor]] = BoostedPredictor
 
     def __init__(
         self,
@@ -77,6 +80,43 @@ class BoostedLearner:
         self._setting, self._columns, self._memory = setting, columns, memory
         self._draft, self._tests, self._progress = draft, tests, progress
         self._use(forest)
+
+    @property
+    def predictor(self) -> BoostedPredictor:
+        if self._predictor is None:
+            forest = self._forest._replace(value=self._forest.value.copy())  # verdicts change the values
+            self._predictor = BoostedPredictor(forest, self._columns, self._setting.features)
+        return self._predictor
+
+    @property
+    def sampling_rule(self) -> SamplingRule:
+        return SamplingRule(float(self._memory.typical), float(self._memory.bar))
+
+    def observe(self, samples: Samples) -> None:
+        memory, progress = self._memory, self._progress
+        status, codes = np.full(len(samples.keys), UNLABELLED, np.uint8), samples.codes.take(self._columns, 1)
+        rows = Rows(samples.keys, samples.times_ms, status, samples.weights, codes)
+        while len(rows.keys):
+            count = min(memory.store.room, progress.rows_until_round, len(rows.keys))
+            memory.add(rows.take(slice(count)), self._forest, int(rows.times_ms[count - 1]))
+            rows = rows.take(slice(count, None))
+            progress.rows_until_round -= count
+            if not progress.rows_until_round:
+                per_round = int(memory.store.size * _NEW_ROWS_PER_DRAFT / ROUNDS)
+                progress.rows_until_round = max(per_round, _LEAST_ROWS_PER_ROUND)
+                progress.rounds_due = min(progress.rounds_due + 1, float(ROUNDS))
+        progress.records += int(samples.weights.astype(np.int64).sum())
+
+    def work(self, clock_ms: int) -> bool:
+        progress = self._progress
+        if progress.rounds_due >= 1:
+            self._round(clock_ms)
+        elif progress.scout_wanted and progress.records >= progress.next_scout_record:
+            self._scout(clock_ms)
+            progress.next_scout_record = progress.records + _RECORDS_BETWEEN_SCOUTS
+        else:
+            return False
+        return True
 
     @property
     def formulas(self) -> tuple[str, ...]:
@@ -112,7 +152,7 @@ class BoostedLearner:
 
     def learn(self, lesson: Lesson) -> None:
         memory, progress = self._memory, self._progress
-        logit = float(self.score(lesson.codes[None])[0])
+        logit = float(self._scorer(lesson.codes[None])[0])
         gradient = logit_gradient(lesson.status, sigmoid(logit), self._setting.c)
         memory.store.remove(lesson.key, UNLABELLED)  # the verdict replaces the record's unlabelled term
         if lesson.status == CASE:
@@ -185,6 +225,7 @@ class BoostedLearner:
 
     def _use(self, forest: Forest) -> None:
         self._forest, self._scorer = forest, Scorer(forest, self._columns)
+        self._predictor: BoostedPredictor | None = None
 
     def _by_feature(self, by_column: Floats) -> Floats:
         values = np.zeros(self._setting.features)
@@ -200,6 +241,7 @@ class BoostedLearner:
         forest = self._forest
         reached = np.arange(forest.trees), self._trace(codes)[2]
         forest.value[reached] -= gradient / forest.trees / forest.support[reached].astype(np.float64)
+        self._predictor = None
 
     def _records_until_work(self) -> int:
         progress = self._progress
