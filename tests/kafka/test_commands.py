@@ -15,6 +15,9 @@ from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.ccr.files import CcrFile
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.times import format_time
+from ccrwatch.worker.admin.alerts import list_alerts
+from ccrwatch.worker.admin.labelling import label
+from ccrwatch.worker.admin.promotion import promote_model
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.bank import Bank
 from tests.commands import ccrwatch
@@ -104,6 +107,41 @@ def test_without_events_label_needs_a_day_or_a_place_and_says_so(deploy, bank):
     assert last_case(deployment)[0] == ids[first]
     deployment.ccrwatch("label", ids[second], "--at", f"0:{second}", "--verdict", "cleared")
     assert last_case(deployment)[2]["verdict"] == "cleared"
+
+
+def test_label_refuses_a_reused_id_until_told_which_record_and_takes_a_mere_repeat(deploy, bank):
+    deployment = deploy(1, bank.model)
+    first, repeated, other = bank.messages(0, 3)
+    late = bank.messages(9000, 9001)[0]
+    width, reused = bank.layout.id_bytes, bank.ids()[0]
+    again = first | {"value": first["value"][:width] + late["value"][width:]}
+    padded = repeated | {"value": repeated["value"] + bytes(100)}
+    deployment.produce(deployment.topics.transactions, [first, repeated, other, padded, again])
+    for is_scored in (False, True):
+        if is_scored:
+            deployment.start()
+            deployment.drain()
+        result = deployment.ccrwatch("label", reused, bank.ids()[1], fails=True)
+        assert f"the id {reused} was reused for 2 different records, at 0:0 (" in result.stderr
+        assert "), 0:4 (" in result.stderr
+        assert {each.key() for each in deployment.read(deployment.topics.cases)} == {repeated["key"]}
+    deployment.ccrwatch("label", reused, "--at", "0:0")
+    assert last_case(deployment)[1] == first["value"]
+    deployment.ccrwatch("label", reused, "--day", format_time(bank.records.times_ms[9000])[:10])
+    assert last_case(deployment)[1] == again["value"]
+
+
+def test_the_functions_behind_the_commands_return_what_they_did(deploy, bank):
+    deployment = deploy(1)
+    live = promote_model(deployment.settings, read_model(bank.model), frozen=True)
+    assert live.frozen
+    scored_deployment(deployment, bank)
+    top = list_alerts(deployment.settings, top=2)
+    assert [each["score"] for each in top] == sorted(each["score"] for each in deployment.events())[:-3:-1]
+    assert top[0]["model"] == live.id
+    done = label(deployment.settings, [top[0]["id"], "unknown"], label_delay_ms=0, verdict="cleared")
+    assert [(each.id, each.finding) for each in done.verdicts] == [(top[0]["id"], "cleared")]
+    assert done.lost == {"unknown"}
 
 
 def test_after_the_input_expires_only_an_alert_can_still_be_labelled(deploy, bank):

@@ -4,16 +4,42 @@ from __future__ import annotations
 
 import heapq
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.worker.admin.days import parse_day
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.events import Event, unpack_event
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import Settings
 
 _FOLLOW_EVERY_S = 0.25
+
+
+def list_alerts(settings: Settings, day: str | None = None, top: int | None = None) -> list[Event]:
+    """The alerts in order of time or, with `top`, that many of the highest scores, flagged or not."""
+    with _event_log(settings, day) as log:
+        return log.alerts() if top is None else log.highest(top)
+
+
+def follow_alerts(settings: Settings, day: str | None = None) -> Generator[Event, None, None]:
+    """The alerts so far, and then each new one, until it is closed."""
+    with _event_log(settings, day) as log:
+        yield from log.follow()
+
+
+@contextmanager
+def _event_log(settings: Settings, day: str | None) -> Iterator[EventLog]:
+    with Reader(Cluster(settings)) as reader:
+        reader.cluster.shape(settings.topics.alerts)
+        live = Feeds(reader).latest_promotion() if day else None
+        policy = live.model.policy if live else Policy()
+        yield EventLog(reader, policy, parse_day(day, policy) if day else None)
 
 
 class EventLog:

@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from ccrwatch.ingest.batch import id_key
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
+from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.admin.latest_input import latest_messages, parse_runs
+from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds, promotion_messages
-from ccrwatch.worker.kafka.reader import headers_of
+from ccrwatch.worker.kafka.reader import Reader, headers_of
+from ccrwatch.worker.kafka.topics import check_topics
 from ccrwatch.worker.kafka.writer import send, transaction
+from ccrwatch.worker.settings import Settings
+
+
+def promote_model(
+    settings: Settings, model: Model, policy: Policy | None = None, frozen: bool | None = None
+) -> Model:
+    """Returns the model that is now live. With another `policy` or `frozen`, that has an id of its own."""
+    policy, frozen = policy or model.policy, model.frozen if frozen is None else frozen
+    if (policy, frozen) != (model.policy, model.frozen):
+        model = replace(model, policy=policy, frozen=frozen)
+    cluster = Cluster(settings)
+    check_topics(cluster)
+    with Reader(cluster) as reader:
+        promote(model, Feeds(reader))
+    return model
 
 
 def promote(model: Model, feeds: Feeds) -> None:
@@ -53,7 +72,7 @@ def _check_fits_the_input(model: Model, feeds: Feeds) -> None:
 
 
 def _first_unseen_verdict(model: Model, feeds: Feeds) -> int:
-    """Shards read on from here, so they never read the verdicts of the years before."""
+    """The learner reads on from here, so it never reads the verdicts of the years before."""
     training, ledger = model.training, model.new_ledger()
     span = feeds.cluster.span(feeds.topics.cases, 0)
     for case in feeds.cases(span, model):

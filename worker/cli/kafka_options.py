@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import fields
-from datetime import date
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,6 @@ import click
 from confluent_kafka import KafkaException
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.worker.settings import DEFAULT_FILE, Settings, load_settings
 
 _OPTIONS = [
@@ -58,14 +55,3 @@ def _pairs(flag: str, texts: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in text for text in texts):
         raise InputError(f"{flag} takes NAME=VALUE")
     return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
-
-
-def parse_day(text: str, policy: Policy) -> int:
-    """`--day` as days since 1970. Today is today in the budget's zone."""
-    days_ago = {"today": 0, "yesterday": 1}.get(text.strip().lower())
-    if days_ago is not None:
-        return policy.day(int(time.time() * 1000)) - days_ago
-    try:
-        return (date.fromisoformat(text.strip()) - date(1970, 1, 1)).days
-    except ValueError:
-        raise InputError(f"--day {text!r} is not a date such as 2025-01-31, today or yesterday") from None

@@ -1,20 +1,15 @@
 """`ccrwatch alerts`"""
 
-from collections.abc import Iterable
-from contextlib import nullcontext, suppress
+from contextlib import closing, suppress
 
 import click
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.times import format_time
-from ccrwatch.model.scoring.budget import Policy
-from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
-from ccrwatch.worker.cli.kafka_options import kafka_options, parse_day
+from ccrwatch.worker.admin.alerts import follow_alerts, list_alerts, reasons_in_words
+from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.tables import Row, format_option, print_rows
-from ccrwatch.worker.kafka.cluster import Cluster
-from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.events import Event
-from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import Settings
 
 _REASONS_IN_A_TABLE = 3
@@ -30,17 +25,15 @@ def command(settings: Settings, follow: bool, day: str | None, top: int | None, 
     """Show alerts and their reasons."""
     if follow and top:
         raise InputError("--top ranks what has been scored so far, so it cannot --follow")
-    with Reader(Cluster(settings)) as reader, suppress(KeyboardInterrupt) if follow else nullcontext():
-        reader.cluster.shape(settings.topics.alerts)
-        live = Feeds(reader).latest_promotion() if day else None
-        policy = live.model.policy if live else Policy()
-        log = EventLog(reader, policy, parse_day(day, policy) if day else None)
-        events = log.follow() if follow else log.highest(top) if top else log.alerts()
-        rows: Iterable[Row] = (_row(event, output_format) for event in events)
-        columns = ["id", "time", "score", "alert", "partition", "offset", "model", "reasons"]
-        if output_format == "table":
-            columns = ["time", "id", "score", *["alert"] * bool(top), "reasons"]
-        print_rows(rows if follow else list(rows), columns, output_format)
+    columns = ["id", "time", "score", "alert", "partition", "offset", "model", "reasons"]
+    if output_format == "table":
+        columns = ["time", "id", "score", *["alert"] * bool(top), "reasons"]
+    if follow:
+        with suppress(KeyboardInterrupt), closing(follow_alerts(settings, day)) as events:
+            print_rows((_row(event, output_format) for event in events), columns, output_format)
+    else:
+        rows = [_row(event, output_format) for event in list_alerts(settings, day, top)]
+        print_rows(rows, columns, output_format)
 
 
 def _row(event: Event, output_format: str) -> Row:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import repeat
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -69,14 +70,21 @@ def _are_plainly_sound(messages: list[Message], sizes: set[int], layout: Layout,
     """A quick look that runs no Python per message. False only means "look at each"."""
     if not messages or min(sizes) < needed or max(sizes) > _longest(layout):
         return False
-    return share_their_headers(messages) and not _refusal(messages[0], layout, needed)
+    if not share_their_headers(messages) or _refusal(messages[0], layout, needed):
+        return False
+    spare = max(sizes) - layout.prefix_bytes - layout.slots
+    if spare <= 0 or "recipe" in headers_of(messages[0]):
+        return True
+    # The first is sound, and so is any of its size that ends alike.
+    values, ending = cast(list[bytes], map(Message.value, messages)), (messages[0].value() or b"")[-spare:]
+    return len(sizes) == 1 and all(map(bytes.endswith, values, repeat(ending)))
 
 
 def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] | None:
-    recipe = headers_of(message).get("recipe", layout.recipe)
-    if recipe != layout.recipe:
-        return "wrong_recipe", f"binned by recipe {recipe[:200]!r}, and the model's is {layout.recipe!r}"
-    if message.value() is None:
+    recipe, value = headers_of(message).get("recipe"), message.value()
+    if recipe not in (None, layout.recipe):
+        return "wrong_recipe", f"binned by recipe {str(recipe)[:200]!r}, and the model's is {layout.recipe!r}"
+    if value is None:
         return "null", "the message has no value"
     if len(message) == 0:
         return "empty", "the message has no bytes"
@@ -84,7 +92,14 @@ def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] |
         return "truncated", f"{len(message):,} bytes, and the model needs {needed:,}"
     if len(message) > _longest(layout):
         return "oversized", f"{len(message):,} bytes, and a record has at most {_longest(layout):,}"
+    # Not the model's features: it lacks the recipe's last ones if its history never filled them.
+    if recipe is None and (slots := _slots_filled(value, layout)) > layout.slots:
+        return "wrong_recipe", f"a code in slot {slots:,}, and the model's recipe has {layout.slots:,} slots"
     return None
+
+
+def _slots_filled(value: bytes, layout: Layout) -> int:
+    return len(value.removesuffix(layout.terminator.encode()).rstrip(b"\0")) - layout.prefix_bytes
 
 
 def dead_letter(refused: Refused) -> Outgoing:
