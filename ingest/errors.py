@@ -2,4 +2,9 @@
 
 
 class InputError(Exception):
-    """Input that cannot be used. The message is one line: the file, the place and the cause."""
+    """Input that cannot be used. The message is one line: the file, the place and the cause.
+
+    >>> ccrwatch.load("payments.csv")
+    Traceback (most recent call last):
+    ccrwatch.ingest.errors.InputError: payments.csv: not a ccrwatch model...
+    """

@@ -1,10 +1,11 @@
-"""History: .ccr files, cut to a range and joined with the records of case files."""
+"""History: .ccr files or a table's records, cut to a range and joined with the records of case files."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -21,6 +22,18 @@ _PROBES = 512  # records sampled to estimate how many lie between two times
 _COUNTED_BYTES = 64 << 20  # up to this size they are counted
 
 
+class Stored(Protocol):
+    """Records that can be read again from any place: a `CcrFile`, or `TableRecords`."""
+
+    path: Path
+    layout: Layout
+    records: int
+
+    def batches(
+        self, features: int | None = None, start: int = 0, stop: int | None = None
+    ) -> Iterator[Batch]: ...
+
+
 class Source:
     """Files are read in the order given, and a folder's files in the order of their first records.
 
@@ -29,19 +42,19 @@ class Source:
 
     def __init__(
         self,
-        paths: Iterable[Path | str],
+        paths: Iterable[Path | str | Stored],
         layout: Layout | None = None,
         labels: Labels | None = None,
         start: Bound | str | None = None,
         stop: Bound | str | None = None,
     ) -> None:
         self.labels = labels or Labels()
-        self.range = Range.of(start, stop)
-        found = [file for path in paths for file in self._open(Path(path), layout)]
+        self.range, self._given_layout = Range.of(start, stop), layout
+        found = [file for path in paths for file in self._open(path, layout)]
         self.files = list({file.path.resolve(): file for file in found}.values())
         if not self.files:
             raise InputError("no .ccr file was given")
-        check_alike(self.files + [CcrFile(path, layout) for path in self.labels.case_files])
+        check_alike([*self.files, *(CcrFile(path, layout) for path in self.labels.case_files)])  # type: ignore[list-item]
         self.layout = min((file.layout for file in self.files), key=lambda layout: layout.slots)
         self.slots = self.layout.slots  # that every file has
         self._stored = sum(file.records for file in self.files)
@@ -69,8 +82,14 @@ class Source:
             if len(batch):
                 yield batch
 
-    def _open(self, path: Path, layout: Layout | None) -> list[CcrFile]:
-        if not path.is_dir():
+    def between(self, start: Bound | None, stop: Bound | None) -> Source:
+        """Another range of the same records."""
+        return Source(self.files, self._given_layout, self.labels, start, stop)
+
+    def _open(self, path: Path | str | Stored, layout: Layout | None) -> Sequence[Stored]:
+        if not isinstance(path, Path | str):
+            return [path]
+        if not (path := Path(path)).is_dir():
             return [CcrFile(path, layout)]
         stored = [file for file in files_in(path) if file.suffix.lower() == ".ccr"]
         if not stored:

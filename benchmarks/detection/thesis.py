@@ -17,7 +17,7 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from ccrwatch.ingest.simulator import Simulation
 from ccrwatch.model.core.learner import Learner, Records
-from ccrwatch.worker.cli.thesis_options import fit_thesis
+from ccrwatch.worker.jobs.thesis import fit_thesis
 from tests.model.thesis.histories import Stream, history_of, saturating, thesis_example
 from tests.model.thesis.reference import Reference
 

@@ -122,6 +122,8 @@ def _intervals(variable: Variable, holds: Flags) -> list[str]:
 def _interval(name: str, low: float, high: float) -> str:
     if high >= MAX_MAGNITUDE:
         return f"{name} ≥ {number_words(low)}"
+    if low == high:  # the highest value: the code for anything above it starts there too
+        return f"{name} is {number_words(low)}"
     if low <= -MAX_MAGNITUDE:
         return f"{name} < {number_words(high)}"
     return f"{number_words(low)} ≤ {name} < {number_words(high)}"

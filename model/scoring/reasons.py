@@ -11,6 +11,7 @@ from ccrwatch.model.core.learner import Explanation
 from ccrwatch.model.scoring.fitted import Model
 
 MOST_REASONS = 5
+_LEAST_CONTRIBUTION = 0.05  # in logits; less would be shown as +0.0
 
 
 class Reason(TypedDict):
@@ -28,12 +29,12 @@ class Account(NamedTuple):
 
 
 def account_for(explanation: Explanation, codes: Bytes, model: Model, formulas: tuple[str, ...]) -> Account:
-    """Name the inputs that raised the score most or, if none did, the one that lowered it least."""
+    """Name the inputs that raised the score most or, if none did noticeably, the one that came closest."""
     contributions = explanation.contributions
     active = np.flatnonzero(contributions)
     ranked = active[np.argsort(-contributions[active], kind="stable")[:MOST_REASONS]].tolist()
     reasons = []
-    for index in [index for index in ranked if contributions[index] > 0] or ranked[:1]:
+    for index in [index for index in ranked if contributions[index] > _LEAST_CONTRIBUTION] or ranked[:1]:
         if index < model.features:
             name, value = model.feature_names[index], describe_value(model, index, int(codes[index]))
         else:

@@ -1,7 +1,8 @@
 """Options shared by the commands that read history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,6 +12,8 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.source import Source
 from ccrwatch.ingest.times import parse_duration_ms, parse_time_ms
+from ccrwatch.worker.cli.tables import printable
+from ccrwatch.worker.jobs.history import History, Messages, parse_fraction
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in the newest click
@@ -27,20 +30,10 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in the 
             raise click.ClickException(f"{param.opts[0]}: {error}" if param else str(error)) from None
 
 
-def _parse_fraction(text: str) -> float:
-    above, _, below = text.strip().replace("%", "/100").partition("/")
-    try:
-        if 0 < (fraction := float(above) / float(below or 1)) <= 1:
-            return fraction
-    except (ValueError, ZeroDivisionError):
-        pass
-    raise InputError(f"{text!r} is not a fraction above 0 and at most 1, such as 0.001, 1/1000 or 10%")
-
-
 PATH = click.Path(path_type=Path)
 TIME = Parsed("time", parse_time_ms)
 DURATION = Parsed("duration", parse_duration_ms)
-FRACTION = Parsed("fraction", _parse_fraction)
+FRACTION = Parsed("fraction", parse_fraction)
 _BOUND = Parsed("time|percent", parse_bound)
 
 labels_option = click.option(
@@ -49,6 +42,11 @@ labels_option = click.option(
     type=PATH,
     multiple=True,
     help="A labels table, a case file or a folder of them. Repeat it for more.",
+)
+recipe_option = click.option(
+    "--recipe",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Encodes a table. For .ccr files it names the features (the copy beside them).",
 )
 layout_option = click.option(
     "--layout",
@@ -74,6 +72,17 @@ sampled_option = click.option(
     default=1.0,
     help="The files hold every labelled case, but only this share of the other records.",
 )
+
+TERMINAL = Messages(
+    inform=lambda text: click.echo(printable(text), err=True),
+    warn=lambda text: click.echo(f"warning: {printable(text)}", err=True),
+)
+
+
+def history_of(given: Mapping[str, Any]) -> History:
+    """From the values of a command's options."""
+    same_name = ("recipe", "layout", "start", "stop", "decimal", "date_order")
+    return History(given["paths"], given["label_paths"], **{name: given[name] for name in same_name})
 
 
 def open_source(

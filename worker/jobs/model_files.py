@@ -1,10 +1,13 @@
 """Models on disk."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.files import read_limited
+from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.core.envelope import MAX_BYTES
 from ccrwatch.model.scoring.fitted import Model
@@ -15,10 +18,9 @@ _MOST_FEATURES_SHOWN = 8
 
 
 def read_model(path: Path) -> Model:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: too large to be a model (the limit is {MAX_BYTES >> 20} MiB)")
+    sealed = read_limited(path, MAX_BYTES, "a model")
     try:
-        return Model.unseal(path.read_bytes())
+        return Model.unseal(sealed)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -26,6 +28,15 @@ def read_model(path: Path) -> Model:
 def write_model(model: Model, path: Path) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(model.sealed)
+
+
+def with_recipe(model: Model, recipe: Recipe, name: str) -> Model:
+    """For a model that was fitted without its recipe at hand."""
+    if recipe.name != model.layout.recipe:
+        raise InputError(
+            f"{name}: it is for recipe {model.layout.recipe}, and the one given is {recipe.name}"
+        )
+    return model if model.recipe else replace(model, recipe_json=recipe.to_json())
 
 
 def describe_model(path: Path) -> str:

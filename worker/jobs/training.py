@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from ccrwatch.ingest.batch import HOUR_MS, Batch, id_keys
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.labels import Labels
-from ccrwatch.ingest.recipe.rules import Recipe, read_recipe, recipe_beside
 from ccrwatch.ingest.source import Source
+from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS, Finding, Verdict
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.core.statistics import StatisticsBuilder
@@ -44,17 +44,37 @@ class Selection:
     case_types: Collection[str] = ()  # if any are given, cases of other types are unlabelled
     rows: slice = field(default_factory=lambda: slice(0, None))
 
+    @cached_property
+    def labels_until_ms(self) -> int | None:
+        """Where a history that was cut short ends, if labels state their arrival: later ones were unknown."""
+        stop = self.source.range.stop
+        is_dated = any(
+            each.labelled_at_ms is not None for labels in self.labels.by_id.values() for each in labels
+        )
+        if not is_dated or (stop is None and self.rows.stop is None):
+            return None
+        if isinstance(stop, int) and self.rows.stop is None:
+            return stop
+        calendar = _Calendar()
+        for batch in self._records(0):
+            calendar.add(batch.times_ms, [], 1.0)
+        return calendar.without_strays()[1] if calendar else None
+
+    @cached_property
+    def known_labels(self) -> Labels:
+        if (until_ms := self.labels_until_ms) is None:
+            return self.labels
+        known = {
+            key: [each for each in labels if each.labelled_at_ms is None or each.labelled_at_ms <= until_ms]
+            for key, labels in self.labels.by_id.items()
+        }
+        return replace(self.labels, by_id={key: labels for key, labels in known.items() if labels})
+
     def batches(self, features: int | None = None) -> Iterator[tuple[Batch, dict[int, Verdict]]]:
         """Each batch, and by row the verdict that stands."""
-        passed, start, stop = 0, self.rows.start, self.rows.stop
-        for whole in self.source.batches(features):
-            batch = whole[max(start - passed, 0) : None if stop is None else stop - passed]
-            if len(batch):
-                standing = dict(self.labels.verdicts(batch, self.label_delay_ms))
-                yield batch, {row: verdict for row, verdict in standing.items() if self._counts(verdict)}
-            passed += len(whole)
-            if stop is not None and passed >= stop:
-                return
+        for batch in self._records(features):
+            standing = dict(self.known_labels.verdicts(batch, self.label_delay_ms))
+            yield batch, {row: verdict for row, verdict in standing.items() if self._counts(verdict)}
 
     def examples(self, features: int) -> Iterator[Examples]:
         for batch, verdicts in self.batches(features):
@@ -63,6 +83,28 @@ class Selection:
                 status[row] = _STATUS[verdict.finding]
                 case_types[row] = verdict.case_type if verdict.finding == Finding.CASE else ""
             yield Examples(id_keys(batch.ids), batch.times_ms, batch.codes, status, case_types)
+
+    def unmatched_ids(self, matched: Collection[str]) -> list[str]:
+        """Labelled ids that no record has, in the range or outside it. The `matched` are known to."""
+        missing = np.array([key for key in self.labels.by_id if key not in matched], np.bytes_)
+        keys, is_missing = id_keys(missing), np.ones(len(missing), np.bool_)
+        order = np.argsort(keys)
+        keys = keys[order]
+        with suppress(InputError):  # a faulty record outside the range is no reason to stop a fit
+            for batch in self.source.between(None, None).batches(0) if len(missing) else ():
+                stored = id_keys(batch.ids)
+                places = keys.searchsorted(stored).clip(max=len(keys) - 1)
+                is_missing[order[places[keys[places] == stored]]] = False
+        return list(missing[is_missing].astype(str).tolist())
+
+    def _records(self, features: int | None) -> Iterator[Batch]:
+        passed, start, stop = 0, self.rows.start, self.rows.stop
+        for whole in self.source.batches(features):
+            if batch := whole[max(start - passed, 0) : None if stop is None else stop - passed]:
+                yield batch
+            passed += len(whole)
+            if stop is not None and passed >= stop:
+                return
 
     def _counts(self, verdict: Verdict) -> bool:
         return not self.case_types or verdict.finding != Finding.CASE or verdict.case_type in self.case_types
@@ -81,7 +123,7 @@ def load_history(selection: Selection, sampled: float = 1.0) -> LabelledSet:
         records += len(batch)
         cases += sum(verdict.finding == Finding.CASE for verdict in verdicts.values())
     statistics = builder.build()
-    unmatched = len(selection.labels.by_id) - len(standing)
+    unmatched = len(selection.unmatched_ids(standing))
     _refuse_if_useless(selection, records, cases, unmatched)
     if not len(statistics.kept):
         raise InputError("every feature is constant in this history, so there is nothing to learn from")
@@ -89,7 +131,7 @@ def load_history(selection: Selection, sampled: float = 1.0) -> LabelledSet:
         each.labelled_at_ms - each.time_ms for each in standing.values() if each.finding == Finding.CASE
     ]
     start_ms, end_ms, by_hour = calendar.without_strays()
-    warning = f"{unmatched:,} of {len(selection.labels.by_id):,} labelled ids match no record in the range"
+    warning = f"{unmatched:,} of {len(selection.labels.by_id):,} labelled ids match no record"
     return LabelledSet(
         read=partial(selection.examples, statistics.features),
         statistics=statistics,
@@ -101,21 +143,9 @@ def load_history(selection: Selection, sampled: float = 1.0) -> LabelledSet:
         label_delay_ms=int(np.median(delays)),
         rhythm=Rhythm.measure(by_hour, start_ms, end_ms),
         verdicts=sorted(standing.values(), key=lambda verdict: verdict.labelled_at_ms),
-        warnings=[warning + (" or are of another case type" if selection.case_types else "")]
-        if unmatched
-        else [],
+        warnings=[warning] if unmatched else [],
+        labels_until_ms=selection.labels_until_ms,
     )
-
-
-def find_recipe(given: Path | None, files: Sequence[Path], name: str) -> Recipe | None:
-    """The recipe that was asked for, or else a copy that `encode` left beside one of the files."""
-    if given:
-        recipe = read_recipe(given)
-        if recipe.name != name:
-            raise InputError(f"{given}: this is recipe {recipe.name}, but the records were binned by {name}")
-        return recipe
-    copies = (read_recipe(copy) for copy in map(recipe_beside, files) if copy.is_file())
-    return next((recipe for recipe in copies if recipe.name == name), None)
 
 
 def _refuse_if_useless(selection: Selection, records: int, cases: int, unmatched: int) -> None:
@@ -132,7 +162,11 @@ def _refuse_if_useless(selection: Selection, records: int, cases: int, unmatched
         raise InputError(
             f"none of the {unmatched:,} labelled ids, such as {example!r}, matches a record in the range"
         )
-    raise InputError("the labels name no case among the records in the range, so there is nothing to learn")
+    until_ms = selection.labels_until_ms
+    known = "" if until_ms is None else f" known by {format_time(until_ms)}"
+    raise InputError(
+        f"the labels{known} name no case among the records in the range, so there is nothing to learn"
+    )
 
 
 class _Calendar:
@@ -141,6 +175,9 @@ class _Calendar:
     def __init__(self) -> None:
         self._by_hour: dict[int, float] = {}
         self._extent: dict[int, tuple[int, int]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_hour)
 
     def add(self, times_ms: Ints, labelled_rows: list[int], unlabelled_weight: float) -> None:
         weights = np.full(len(times_ms), unlabelled_weight)

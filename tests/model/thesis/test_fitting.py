@@ -10,7 +10,7 @@ from ccrwatch.model.learners.thesis.offline.confidence import best_shrinkage
 from ccrwatch.model.learners.thesis.offline.sample import draw_sample
 from ccrwatch.model.learners.thesis.offline.selection import chi_squared, top_slots
 from ccrwatch.model.learners.thesis.offline.validation import Trial, best_trial
-from ccrwatch.worker.cli.thesis_options import fit_thesis
+from ccrwatch.worker.jobs.thesis import fit_thesis
 from tests.model.thesis.histories import draw_labels, history_of, saturating, thesis_example
 
 

@@ -7,7 +7,7 @@ from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import Lesson, Records, restore_learner
 from ccrwatch.model.core.objective import CASE, CLEARED
 from ccrwatch.model.learners.thesis.features import ALPHABET, LETTER_OF
-from ccrwatch.worker.cli.thesis_options import fit_thesis
+from ccrwatch.worker.jobs.thesis import fit_thesis
 from tests.model.thesis.histories import draw_labels, history_of, saturating
 from tests.model.thesis.reference import CATEGORIES, Reference
 

@@ -9,7 +9,7 @@ from ccrwatch.model.core.learner import Records
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.thesis.offline import em, gibbs
 from ccrwatch.model.learners.thesis.offline.missing_data import Estimate, Problem
-from ccrwatch.worker.cli.thesis_options import fit_thesis
+from ccrwatch.worker.jobs.thesis import fit_thesis
 from tests.model.thesis.histories import history_of, saturating
 
 

@@ -2,55 +2,45 @@
 
 from __future__ import annotations
 
-import math
-import time
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
-import numpy as np
 
-from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.recipe.rules import recipe_beside
-from ccrwatch.ingest.source import Source
-from ccrwatch.model.formulas.file import MAX_FEATURES, FeatureSet, to_json
+from ccrwatch.model.formulas.file import MAX_FEATURES, to_json
 from ccrwatch.model.formulas.words import words
 from ccrwatch.model.learners.boosted.fitting import DEFAULT_C
-from ccrwatch.model.search.candidates import carry_over
 from ccrwatch.model.search.generation.enumeration import MAX_DEGREE
-from ccrwatch.model.search.generation.workbench import Workbench
-from ccrwatch.model.search.sample import draw
 from ccrwatch.model.search.search import GENERATORS, Plan, Search
 from ccrwatch.model.search.selection.collinearity import decompose
-from ccrwatch.model.search.selection.comparison import compare, fold_errors
 from ccrwatch.model.search.selection.selectors import SELECTORS
 from ccrwatch.worker.cli import history_options as options
+from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_option
 from ccrwatch.worker.cli.tables import print_rows
-from ccrwatch.worker.files import check_writable, replacing
-from ccrwatch.worker.jobs.training import Selection, find_recipe, load_history
-from ccrwatch.worker.reports.scorecard.card import Later, Scorecard, build_scorecard
+from ccrwatch.worker.files import replacing
+from ccrwatch.worker.jobs.features import (
+    DEFAULT_SECONDS,
+    Comparison,
+    SearchOptions,
+    compare_selectors,
+    find_features,
+)
+from ccrwatch.worker.jobs.history import check_outputs
+from ccrwatch.worker.reports.scorecard.card import Scorecard
 from ccrwatch.worker.reports.scorecard.cut_off import CutOffPolicy
 from ccrwatch.worker.reports.scorecard.page import write_page
 from ccrwatch.worker.reports.scorecard.spreadsheet import write_spreadsheet
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_DEFAULT_SECONDS = 60.0
-_LEARNING_SHARE = 0.7
-
-
-class _Budget(NamedTuple):
-    seconds: float
-    steps: float
 
 
 @click.command()
-@click.argument("paths", metavar="CCR...", nargs=-1, required=True, type=options.PATH)
+@click.argument("paths", metavar="CCR...|TABLE", nargs=-1, required=True, type=options.PATH)
 @options.labels_option
 @click.option("-o", "--output", required=True, type=_FILE, help="The features file, for `fit --features`.")
 @click.option("--max-features", type=click.IntRange(1, MAX_FEATURES), default=Plan.most)
 @click.option(
-    "--seconds", type=click.FloatRange(0), help=f"Search at most this long.  [default: {_DEFAULT_SECONDS:g}]"
+    "--seconds", type=click.FloatRange(0), help=f"Search at most this long.  [default: {DEFAULT_SECONDS:g}]"
 )
 @click.option("--steps", type=click.IntRange(1), help="Search at most this many steps, to be reproducible.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
@@ -75,9 +65,7 @@ class _Budget(NamedTuple):
 @click.option(
     "--later", type=options.PATH, multiple=True, help="Records for the scorecard's PSI (those after --to)."
 )
-@click.option(
-    "--recipe", "recipe_path", type=_FILE, help="For names and real values (the copy beside the files)."
-)
+@options.recipe_option
 @click.option(
     "--c", type=options.FRACTION, default=DEFAULT_C, help="The share of all cases that get a label."
 )
@@ -85,92 +73,27 @@ class _Budget(NamedTuple):
 @options.layout_option
 @options.from_option
 @options.to_option
-def command(
-    paths: tuple[Path, ...], label_paths: tuple[Path, ...], output: Path, scorecard: Path | None, **given: Any
-) -> None:
-    """Search history for a few readable features."""
-    if not label_paths:
-        raise InputError("--labels is needed: a table of case ids, a case file, or a folder of them")
-    source = options.open_source(paths, given["layout"], label_paths, given["start"], given["stop"])
-    files = [file.path for file in source.files]
-    recipe = find_recipe(given["recipe_path"], files, source.layout.recipe)
-    recipe_paths = [given["recipe_path"]] if given["recipe_path"] else list(map(recipe_beside, files))
-    _check_outputs(output, scorecard, [*files, *label_paths, *given["later"], *recipe_paths])
-    history = load_history(Selection(source, source.labels), given["sampled"])
-    later = _later(source, paths, history.statistics.features, given) if scorecard else None
-    for warning in history.warnings:
-        click.echo(f"warning: {warning}", err=True)
-    if not recipe:
-        click.echo(
-            "no recipe was found, so formulas are on bin numbers; --recipe gives real values", err=True
-        )
-
-    plan = Plan(
-        given["c"], given["max_features"], given["seed"], given["generator"], given["depth"], given["degree"]
+@decimal_option
+@date_order_option
+def command(output: Path, scorecard: Path | None, **given: Any) -> None:
+    """Search history for a few readable features: .ccr files, or a table with its --recipe."""
+    history = options.history_of(given)
+    outputs = [output, scorecard, scorecard.with_suffix(".csv")] if scorecard else [output]
+    check_outputs(outputs, [*history.inputs, *given["later"]])
+    chosen = SearchOptions(
+        Plan(*(given[name] for name in ("c", "max_features", "seed", "generator", "depth", "degree"))),
+        cut_off=given["policy"] if scorecard else None,
+        **{name: given[name] for name in ("seconds", "steps", "selector", "sampled", "later")},
     )
-    default_seconds = math.inf if given["steps"] else _DEFAULT_SECONDS
-    budget = _Budget(
-        default_seconds if given["seconds"] is None else given["seconds"], given["steps"] or math.inf
-    )
-    bench = Workbench(draw(history, plan.seed), history.statistics, recipe)
-    search = _search(bench, plan, budget)
-    if given["selector"] != "add-del":
-        search.reselect(SELECTORS[given["selector"]])
+    found = find_features(history, chosen, options.TERMINAL)
     with replacing(output) as scratch:
-        scratch.write_text(
-            to_json(FeatureSet(source.layout.recipe, plan.c, search.features)), encoding="utf-8"
-        )
-    _print_features(search)
-    if scorecard:
-        card = build_scorecard(search, recipe.feature_names if recipe else [], given["policy"], later)
-        _write_scorecard(card, output.name, scorecard)
+        scratch.write_text(to_json(found.features), encoding="utf-8")
+    _print_features(found.search)
+    if scorecard and found.scorecard:
+        _write_scorecard(found.scorecard, output.name, scorecard)
     if given["comparing"]:
-        _print_comparison(bench, plan, budget, given["folds"])
-
-
-def _check_outputs(output: Path, scorecard: Path | None, inputs: list[Path]) -> None:
-    for path in [output, scorecard, scorecard.with_suffix(".csv")] if scorecard else [output]:
-        check_writable(path, inputs)
-        inputs = [*inputs, path]
-
-
-def _later(source: Source, paths: tuple[Path, ...], slots: int, given: dict[str, Any]) -> Later | None:
-    if given["later"]:
-        later, name = Source(given["later"], given["layout"]), ", ".join(path.name for path in given["later"])
-        if later.layout.recipe != source.layout.recipe or later.slots < slots:
-            raise InputError(f"{name}: its recipe or its number of slots is not the history's")
-    elif given["stop"] is not None:
-        later, name = Source(paths, given["layout"], start=given["stop"]), "the records after the history"
-    else:
-        return None
-    batches = (batch.codes for batch in later.batches(slots))
-    first = next(batches, None)
-    if first is None and given["later"]:
-        raise InputError(f"{name}: it holds no records")
-    return None if first is None else Later(name, chain([first], batches))
-
-
-def _search(bench: Workbench, plan: Plan, budget: _Budget) -> Search:
-    cases = int(bench.sample.is_case.sum())
-    click.echo(
-        f"searching {len(bench.variables):,} inputs on {len(bench.sample):,} records with {cases:,} cases",
-        err=True,
-    )
-    search, started = Search(bench, plan), time.monotonic()
-    while True:
-        search.step()
-        elapsed = time.monotonic() - started
-        found = f"{len(search.features)} features on {len(search.bench.sample):,} records"
-        click.echo(
-            f"step {search.steps}: {found}, error {search.choice.error:,.1f}, {elapsed:.0f} s", err=True
-        )
-        if search.finished or search.steps >= budget.steps:
-            break
-        if elapsed >= budget.seconds:
-            click.echo(f"out of time; --steps {search.steps} repeats this search", err=True)
-            break
-    search.end_trial()
-    return search
+        folds = given["folds"]
+        _print_comparison(compare_selectors(found.bench, chosen, folds, options.TERMINAL), folds)
 
 
 def _print_features(search: Search) -> None:
@@ -199,19 +122,10 @@ def _write_scorecard(card: Scorecard, title: str, path: Path) -> None:
     click.echo(f"scorecard: {path} and {path.with_suffix('.csv')}", err=True)
 
 
-def _print_comparison(bench: Workbench, plan: Plan, budget: _Budget, folds: int) -> None:
-    """It searches again, so that not even the candidates have seen the control records."""
-    learning, control = bench.sample.split(_LEARNING_SHARE)
-    if not learning.is_case.any() or control.is_case.sum() < folds:
-        raise InputError(f"--compare needs a case in the first 70% of the records and {folds} in the rest")
-    search = _search(bench.on(learning), plan, budget)
-    if not search.pool:
-        raise InputError("--compare found no candidate that varies in the first 70% of the records")
-    problem = search.problem()
-    held_out = carry_over(problem, search.pool, control)
+def _print_comparison(comparison: Comparison, folds: int) -> None:
     click.echo(
-        f"\nSelectors on {len(search.pool)} candidates: learning on the first {len(learning):,} records, "
-        f"control on the last {len(control):,}"
+        f"\nSelectors on {comparison.candidates} candidates: learning on the first "
+        f"{comparison.learning_records:,} records, control on the last {comparison.control_records:,}"
     )
     formats = {
         "selector": "",
@@ -225,11 +139,11 @@ def _print_comparison(bench: Workbench, plan: Plan, budget: _Budget, folds: int)
     }
     rows = [
         dict(zip(formats, map(format, quality, formats.values()), strict=True))
-        for quality in compare(problem, held_out, plan.seed)
+        for quality in comparison.selectors
     ]
     print_rows(rows, list(formats), "table")
     click.echo(f"\nError by feature count, over {folds} folds of the control records")
-    errors = fold_errors(problem, held_out, folds, np.random.default_rng(plan.seed))
+    errors = comparison.errors
     rows = [
         {"k": str(count), "mean": f"{mean:.5f}", "variance": f"{variance:.2e}"}
         for count, (mean, variance) in enumerate(zip(errors.means, errors.variances, strict=True))

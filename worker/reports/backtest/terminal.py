@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ccrwatch.model.scoring.budget import Policy
-from ccrwatch.worker.reports.backtest import words
+from ccrwatch.worker.reports import words
 from ccrwatch.worker.reports.backtest.results.detection import Json
 
 

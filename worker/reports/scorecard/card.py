@@ -7,6 +7,7 @@ import numpy as np
 
 from ccrwatch.ingest.codes import CODES, FIRST_TOP_VALUE
 from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.evaluation.drift import population_stability
 from ccrwatch.model.evaluation.ranks import Ranking
 from ccrwatch.model.formulas.primitives import Scale
@@ -24,7 +25,7 @@ from ccrwatch.worker.reports.scorecard.cut_off import (
     CutOffPolicy,
     cut_off,
 )
-from ccrwatch.worker.reports.scorecard.groups import Group, Grouping
+from ccrwatch.worker.reports.scorecard.groups import Group, Grouping, Spans
 
 _OTHER_POLICIES = [CutOffPolicy("flag", share) for share in (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)]
 _EARLIER_SHARE = 0.75
@@ -64,7 +65,9 @@ class Scorecard(NamedTuple):
     dropped_inputs: list[Dropped]
 
 
-def build_scorecard(search: Search, names: list[str], policy: CutOffPolicy, later: Later | None) -> Scorecard:
+def build_scorecard(
+    search: Search, recipe: Recipe | None, policy: CutOffPolicy, later: Later | None
+) -> Scorecard:
     sample, program = search.bench.sample, Program(search.features)
     weights, is_case = sample.thinning.weights(sample.status), sample.is_case
     intercept, slopes = search.real_weights()
@@ -75,14 +78,19 @@ def build_scorecard(search: Search, names: list[str], policy: CutOffPolicy, late
         values = program.evaluate(codes)
         return np.vstack([values, base_points + per_unit @ values])
 
-    values = measure(sample.codes)
-    groupings = [Grouping.of(row) for row in values]
+    def spans_of(codes: Bytes) -> list[Spans]:
+        *rows, points = measure(codes)
+        pairs = zip(search.features, rows, strict=True)
+        return [*(Spans.of(feature, row, codes, recipe) for feature, row in pairs), Spans(points, points)]
+
+    values, spans = measure(sample.codes), spans_of(sample.codes)
+    groupings = [Grouping.of(each.low) for each in spans]
     if later:
-        before = _tally(groupings, values, weights)
-        after = sum((_tally(groupings, measure(codes)) for codes in later.batches), np.zeros_like(before))
+        before = _tally(groupings, spans, weights)
+        after = sum((_tally(groupings, spans_of(codes)) for codes in later.batches), np.zeros_like(before))
     else:
         earlier = weights.cumsum() <= _EARLIER_SHARE * weights.sum()
-        before, after = (_tally(groupings, values, weights * part) for part in (earlier, ~earlier))
+        before, after = (_tally(groupings, spans, weights * part) for part in (earlier, ~earlier))
     psis, vifs = population_stability(before, after).tolist(), decompose(values[:-1]).vifs.tolist()
     characteristics = [
         Characteristic(
@@ -93,7 +101,7 @@ def build_scorecard(search: Search, names: list[str], policy: CutOffPolicy, late
             vifs[row],
             psis[row],
             groupings[row].describe(
-                values[row], is_case, weights, per_unit[row], feature.tree.scale == Scale.BINARY
+                spans[row], is_case, weights, per_unit[row] * values[row], feature.tree.scale == Scale.BINARY
             ),
         )
         for row, feature in enumerate(search.features)
@@ -116,15 +124,17 @@ def build_scorecard(search: Search, names: list[str], policy: CutOffPolicy, late
         else "the last quarter of the history against the first three",
         points_psi=psis[-1],
         dropped_candidates=list(dropped_candidates(search)),
-        dropped_inputs=list(dropped_inputs(search, names)),
+        dropped_inputs=list(dropped_inputs(search, recipe.feature_names if recipe else [])),
     )
 
 
-def _tally(groupings: list[Grouping], values: Floats, weights: Floats | None = None) -> Floats:
+def _tally(groupings: list[Grouping], spans: list[Spans], weights: Floats | None = None) -> Floats:
     """Group counts in the places of the top values, each of which PSI compares by itself."""
     table = np.zeros((len(groupings), CODES))
-    for counts, grouping, row in zip(table, groupings, values, strict=True):
-        counts[FIRST_TOP_VALUE : FIRST_TOP_VALUE + len(grouping.starts)] = grouping.sizes(row, weights)
+    for counts, grouping, each in zip(table, groupings, spans, strict=True):
+        counts[FIRST_TOP_VALUE : FIRST_TOP_VALUE + len(grouping.starts) + 1] = grouping.sizes(
+            each.low, weights
+        )
     return table
 
 

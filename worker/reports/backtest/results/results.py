@@ -12,7 +12,7 @@ from ccrwatch.worker.jobs.backtest.replay import Replay
 from ccrwatch.worker.reports.backtest.results import behaviour
 from ccrwatch.worker.reports.backtest.results.detection import Detection, Json
 from ccrwatch.worker.reports.backtest.results.evidence import Evidence
-from ccrwatch.worker.reports.backtest.words import counted, minute, percent
+from ccrwatch.worker.reports.words import counted, minute, percent
 
 FORMAT = 1
 _UNLIKE_TRAFFIC = 4.0  # times more, or fewer, records a day than the model's history had

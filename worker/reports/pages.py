@@ -1,0 +1,39 @@
+"""Every page has one frame, one style sheet and one way to show numbers. It loads nothing and runs no script."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ccrwatch.model.formulas.words import number_words
+from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.worker.reports import words
+
+_SHOWN = (
+    words.amount,
+    words.counted,
+    words.percent,
+    words.share_of,
+    words.share_interval,
+    words.area_of,
+    words.area_interval,
+    words.score,
+    words.minute,
+)
+
+
+def render(template: str, **values: object) -> str:
+    """A template of `templates/`, with all text escaped. The macros that it imports see the values too."""
+    environment = Environment(
+        loader=PackageLoader("ccrwatch.worker.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {each.__name__: each for each in _SHOWN}
+    environment.filters |= {
+        "whole": "{:,.0f}".format,
+        "fixed": lambda number, digits: f"{number:z,.{digits}f}".replace("-", "−"),
+        "short": lambda number: number_words(float(f"{number:.4g}")),
+        "policy": lambda policy: str(Policy(**policy)),
+    }
+    environment.globals |= values
+    return environment.get_template(template).render()
