@@ -14,15 +14,17 @@ from ccrwatch.ingest.errors import InputError
 
 if TYPE_CHECKING:
     from ccrwatch.backtesting import Backtest, backtest
+    from ccrwatch.client import Client
     from ccrwatch.fitting import fit
     from ccrwatch.scoring import Model, load, read_recipe
 
-__all__ = ["Backtest", "InputError", "Model", "backtest", "fit", "load", "read_recipe"]
+__all__ = ["Backtest", "Client", "InputError", "Model", "backtest", "fit", "load", "read_recipe"]
 
 # A name's module is loaded at its first use, so that importing the package costs nothing.
 _MODULES = {
     "Backtest": "backtesting",
     "backtest": "backtesting",
+    "Client": "client",
     "fit": "fitting",
     "Model": "scoring",
     "load": "scoring",

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -28,6 +28,7 @@ from ccrwatch.arguments import (
     reading,
     whole_of,
 )
+from ccrwatch.client import Client
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, is_frame, is_pandas
 from ccrwatch.ingest.recipe.rules import Recipe
@@ -38,9 +39,6 @@ from ccrwatch.worker.jobs.backtest import job
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.reports.backtest import terminal
 from ccrwatch.worker.reports.backtest.outputs import Outputs
-
-if TYPE_CHECKING:
-    from ccrwatch.client import Client
 
 
 class Backtest:
@@ -84,7 +82,7 @@ class Backtest:
         return self._frame(
             {"model": model["name"]}
             | {name: value for name, value in flat(model).items() if name not in ("name", "if_frozen")}
-            | {f"frozen_{name}": value for name, value in flat(model["if_frozen"] or {}).items()}
+            | {f"frozen_{name}": value for name, value in flat(model.get("if_frozen") or {}).items()}
             for model in self.results["models"]
         )
 
@@ -190,7 +188,7 @@ def backtest(
         )
         scores_path = Path(folder.name, "scores.csv") if scores is None else path_of(scores, "scores")
         outputs = Outputs(
-            scores_path, *((each and path_of(each, "an output")) or None for each in (json, report))
+            scores_path, *(path_of(each, "an output") if each else None for each in (json, report))
         )
         check_outputs(
             outputs, [*history.inputs, *options.truth, *(Path(each.name) for each in models.values())]
@@ -221,7 +219,5 @@ def _topic(name: str | None, offsets: str | Sequence[str], client: Client | None
         if offsets:
             raise InputError("offsets are for a topic; cut files with start and stop")
         return None
-    from ccrwatch.client import Client
-
     ranges = map(job.parse_offsets, [offsets] if isinstance(offsets, str) else offsets)
     return job.Topic(name, (client or Client()).settings, dict(ranges))

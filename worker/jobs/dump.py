@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import time
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from confluent_kafka import Message
 
-from ccrwatch.ingest.batch import DAY_MS, Batch, id_keys
+from ccrwatch.ingest.batch import Batch, id_keys
 from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.ccr.records import decode, encode, with_slots
 from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.jobs.backtest.topic import TopicStream
 from ccrwatch.worker.kafka.feeds import Feeds
-from ccrwatch.worker.kafka.messages.records import parse_records
 
 _BLOCK_BYTES = 4 * 2**20
 
@@ -27,7 +24,6 @@ class Dump:
     """Records wait in a scratch file; memory holds only a few numbers for each, to sort them by."""
 
     def __init__(self, feeds: Feeds, model: Model, wanted: Range, scratch: Path) -> None:
-        self.refused = 0
         self.slots = model.features
         self._model, self._file = model, scratch / "records"
         self._index: list[np.ndarray] = [np.zeros((0, 4), np.int64)]  # time, id key, byte, length
@@ -36,13 +32,16 @@ class Dump:
             for case in feeds.cases(feeds.cluster.span(feeds.topics.cases, 0), model)
             if case.verdict
         ]
+        # To the topic's end, since a record may have come long after its time.
+        since = Range(wanted.start if isinstance(wanted.start, int) else None)
+        topic = TopicStream(feeds.reader, feeds.topics.transactions, model.layout, since, {})
         with self._file.open("wb") as self._stream:
-            for _, messages in feeds.reader.read(feeds.topics.transactions, _spans(feeds, wanted)):
-                self._keep_messages(messages, wanted)
+            for batch, _ in topic.chunks(model.features, all_slots=True):  # the next fit may use more
+                self._keep(batch[wanted.holds(batch.times_ms)])
             index = self._sorted()
             self._index = [index[slice(*wanted.positions(len(index)))]]
             self._keep_cases_from_elsewhere(verdicts)
-        self._order = self._sorted()
+        self.refused, self._order = topic.refused.total(), self._sorted()
         held = np.isin(_keys(verdicts), self._order[:, 1])
         self.verdicts = [verdict for verdict, is_held in zip(verdicts, held, strict=True) if is_held]
 
@@ -66,22 +65,6 @@ class Dump:
                 yield decode(
                     np.frombuffer(b"".join(records), np.uint8).reshape(-1, width), layout, self.slots
                 )[0]
-
-    def _keep_messages(self, messages: list[Message], wanted: Range) -> None:
-        """With all the slots that they fill: the next fit may use more than this model does."""
-        model, by_size = self._model, defaultdict(list)
-        for message in messages:
-            by_size[len(message)].append(message)
-        for size, alike in by_size.items():
-            slots = max(
-                size
-                - model.layout.prefix_bytes
-                - len(model.layout.terminator) * (size == model.layout.record_bytes),
-                model.features,
-            )
-            parsed = parse_records(alike, model.layout, slots)
-            self.refused += len(parsed.refused)
-            self._keep(parsed.batch[wanted.holds(parsed.batch.times_ms)])
 
     def _keep_cases_from_elsewhere(self, verdicts: list[Verdict]) -> None:
         """Those of the dumped period that came from case files and never passed through the input."""
@@ -121,13 +104,3 @@ class Dump:
 
 def _keys(verdicts: list[Verdict]) -> np.ndarray:
     return id_keys(np.array([verdict.id.encode() for verdict in verdicts], np.bytes_)).view(np.int64)
-
-
-def _spans(feeds: Feeds, wanted: Range) -> dict[int, range]:
-    """A record is published after its own time, unless that lies in the future."""
-    topic = feeds.topics.transactions
-    spans = feeds.cluster.spans(topic)
-    if not isinstance(wanted.start, int) or wanted.start > time.time() * 1000:
-        return spans
-    starts = feeds.cluster.offsets_at(topic, spans, wanted.start - DAY_MS)
-    return {each: range(starts[each], span.stop) for each, span in spans.items()}

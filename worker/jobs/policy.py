@@ -17,7 +17,7 @@ def choose_policy(
         raise InputError(f"--zone {zone!r} is not a time zone such as Europe/Amsterdam") from None
     try:
         if alerts_per_day is not None:
-            return replace(policy, alerts_per_day=alerts_per_day, threshold=None)
-        return policy if threshold is None else replace(policy, threshold=threshold)
+            return replace(policy, alerts_per_day=float(alerts_per_day), threshold=None)
+        return policy if threshold is None else replace(policy, threshold=float(threshold))
     except ValueError as error:
         raise InputError(str(error)) from None

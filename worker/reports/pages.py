@@ -1,4 +1,4 @@
-"""Every page has one frame, one style sheet and one way to show numbers. It loads nothing and runs no script."""
+"""The pages share a frame, a style sheet and a way to show numbers. They load nothing and run no script."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 

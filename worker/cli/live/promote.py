@@ -7,8 +7,9 @@ import click
 
 from ccrwatch.worker.admin.promotion import promote_model
 from ccrwatch.worker.cli.kafka_options import kafka_options
-from ccrwatch.worker.cli.policy_options import choose_policy, policy_options
+from ccrwatch.worker.cli.policy_options import policy_options
 from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.jobs.policy import choose_policy
 from ccrwatch.worker.settings import Settings
 
 

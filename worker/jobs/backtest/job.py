@@ -108,7 +108,6 @@ def backtest(
             options.in_sample,
             options.explains or bool(outputs.json or outputs.report),
             options.threads,
-            first_slots,
         )
         return run_and_write(Replay(plan, stream), outputs)
 

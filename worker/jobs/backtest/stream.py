@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.jit import Flags, Ints
 from ccrwatch.ingest.partitioner import partitions_of
 from ccrwatch.ingest.source import Source
@@ -25,7 +26,13 @@ class Chunk(NamedTuple):
         if len(chunks) == 1:
             return chunks[0]
         batches, partitions = zip(*chunks, strict=True)
-        return Chunk(Batch.join(batches), np.concatenate(partitions))
+        return Chunk(join_widened(batches), np.concatenate(partitions))
+
+
+def join_widened(batches: Sequence[Batch]) -> Batch:
+    """Narrower batches are filled up with empty slots."""
+    slots = max(batch.codes.shape[1] for batch in batches)
+    return Batch.join([with_slots(batch, slots) for batch in batches])
 
 
 class Stream(Protocol):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 from confluent_kafka import Message
@@ -12,11 +13,12 @@ from confluent_kafka import Message
 from ccrwatch.ingest.batch import DAY_MS, Batch
 from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.scoring.event_time import EventTime
-from ccrwatch.worker.jobs.backtest.stream import Chunk
+from ccrwatch.worker.jobs.backtest.stream import Chunk, join_widened
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import Reader
 
@@ -39,7 +41,7 @@ class _Partition:
         places_ms = self._places_ms(batch.times_ms)
         if not (is_wanted := times.holds(batch.times_ms)).all():
             batch, places_ms = batch[is_wanted], places_ms[is_wanted]
-        self.held = Batch.join([self.held, batch]) if self.held else batch
+        self.held = join_widened([self.held, batch]) if self.held else batch
         self.places_ms = np.concatenate([self.places_ms, places_ms])
 
     def take(self, until_ms: int) -> tuple[Batch, Ints] | None:
@@ -78,7 +80,7 @@ class TopicStream:
         }
         self._spans = self._choose_spans()
         self._parts = {partition: _Partition(span) for partition, span in self._spans.items()}
-        self._refused: Counter[str] = Counter()
+        self.refused: Counter[str] = Counter()
 
     @property
     def share_read(self) -> float:
@@ -86,10 +88,11 @@ class TopicStream:
             sum(map(len, self._spans.values())) or 1
         )
 
-    def chunks(self, features: int) -> Iterator[Chunk]:
+    def chunks(self, features: int, all_slots: bool = False) -> Iterator[Chunk]:
+        """With `all_slots`, a chunk has all the slots that its records fill, and `features` at least."""
         window = min(_WINDOW_BYTES // (self._layout.prefix_bytes + features), _WINDOW_OFFSETS)
         while any(part.unread for part in self._parts.values()):
-            self._read(max(window // self.partitions, _FEWEST_OFFSETS), features)
+            self._read(max(window // self.partitions, _FEWEST_OFFSETS), features, all_slots)
             yield from self._merge()
 
     def notes(self) -> list[str]:
@@ -98,9 +101,9 @@ class TopicStream:
             firsts_ms = [first_ms for each in cut if (first_ms := self._parts[each].first_ms) is not None]
             whole = f"; it is whole from {format_time(max(firsts_ms))}" if firsts_ms else ""
             notes.append(f"Retention has cut the range in {len(cut)} of {self.partitions} partitions{whole}.")
-        if self._refused:
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(self._refused.items()))
-            recipe = f" (the model's recipe is {self._layout.recipe})" * ("wrong_recipe" in self._refused)
+        if self.refused:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(self.refused.items()))
+            recipe = f" (the model's recipe is {self._layout.recipe})" * ("wrong_recipe" in self.refused)
             notes.append(f"Left out messages that a worker would refuse as dead letters: {reasons}{recipe}.")
         return notes
 
@@ -128,7 +131,7 @@ class TopicStream:
                 starts[partition] = 0  # these were published ahead of their own time
         return starts
 
-    def _read(self, window: int, features: int) -> None:
+    def _read(self, window: int, features: int, all_slots: bool) -> None:
         """Top up the partitions that hold little, by windows of offsets that no fetch can change."""
         low = {
             each: part for each, part in self._parts.items() if part.unread and len(part.places_ms) < window
@@ -136,19 +139,28 @@ class TopicStream:
         spans = {partition: part.unread[:window] for partition, part in low.items()}
         batches: dict[int, list[Batch]] = {partition: [] for partition in low}
         for partition, messages in self._reader.read(self.name, spans):
-            if batch := self._parse(messages, features):
+            if batch := (self._parse_all_slots if all_slots else self._parse)(messages, features):
                 batches[partition].append(batch)
         for partition, part in low.items():
             part.unread = part.unread[window:]
             if batches[partition]:
-                part.hold(Batch.join(batches.pop(partition)), self._times)
+                part.hold(join_widened(batches.pop(partition)), self._times)
             if isinstance(stop_ms := self._times.stop, int) and part.clock.now_ms >= stop_ms + DAY_MS:
                 part.unread = range(0)
 
     def _parse(self, messages: list[Message], features: int) -> Batch:
         parsed = parse_records(messages, self._layout, features)
-        self._refused.update(refused.reason for refused in parsed.refused)
+        self.refused.update(refused.reason for refused in parsed.refused)
         return parsed.batch
+
+    def _parse_all_slots(self, messages: list[Message], features: int) -> Batch:
+        layout, batches = self._layout, []
+        for size, alike in groupby(messages, len):
+            slots = size - layout.prefix_bytes - len(layout.terminator) * (size == layout.record_bytes)
+            batch = self._parse(list(alike), max(slots, features))
+            filled = np.flatnonzero(batch.codes.any(axis=0))[-1:] + 1
+            batches.append(with_slots(batch, max([features, *filled.tolist()])))
+        return join_widened(batches)
 
     def _merge(self) -> Iterator[Chunk]:
         """All that no unread record can come before."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ccrwatch.ingest.codes import EMPTY
+from ccrwatch.ingest.codes import ABOVE_MAXIMUM, BELOW_MINIMUM, EMPTY
 from ccrwatch.ingest.jit import Bytes, Flags, Floats, Ints
 from ccrwatch.ingest.recipe import features as columns
 from ccrwatch.ingest.recipe.rules import Recipe
@@ -103,6 +103,8 @@ def _bin_ends(column: columns.Scale, values: Floats) -> tuple[Floats, Floats]:
     """By code. A common value with a code of its own goes with the bin that lies round it."""
     low, high = values.copy(), values.copy()
     starts = np.array(list(column.bins.values()))
+    low[[BELOW_MINIMUM, *column.bins, ABOVE_MAXIMUM]] = starts[0], *starts, starts[-1]
+    high[[BELOW_MINIMUM, ABOVE_MAXIMUM]] = starts[0], column.maximum
     high[list(column.bins)] = np.append(starts[1:] - column.is_whole, column.maximum)
     for code, value in column.top_values.items():
         if starts[0] <= value <= column.maximum:

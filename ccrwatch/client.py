@@ -1,0 +1,180 @@
+"""A deployment, from Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+from confluent_kafka import KafkaException
+
+from ccrwatch.arguments import Data, File, duration_ms_of, frame_of, path_of, paths_of, reading, whole_of
+from ccrwatch.ingest.ccr.layout import read_layout
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.frames import Frame, is_frame
+from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.tables.cells import as_text
+from ccrwatch.scoring import Model, load
+from ccrwatch.worker.admin import alerts, labelling, promotion, status
+from ccrwatch.worker.jobs.policy import choose_policy
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.settings import load_settings
+
+_ALERT_COLUMNS: dict[str, Any] = {
+    "id": str,
+    "time": int,
+    "score": float,
+    "alert": bool,
+    "partition": int,
+    "offset": int,
+    "model": str,
+    "reasons": str,
+}
+
+
+class Status(NamedTuple):
+    state: str  # of the consumer group
+    members: int
+    model: str | None  # the id of the latest that was promoted
+    lag: int
+    partitions: pl.DataFrame
+
+
+class Client:
+    """A deployment, as the commands reach it. It holds no connection between calls.
+
+    What is not given comes from CCRWATCH_* variables and ccrwatch.toml. `kafka` holds librdkafka's
+    properties, and `topics` other names for topics, by role.
+
+    >>> ccrwatch.Client("kafka-1:9092", name="cards")
+    Client('kafka-1:9092', name='cards')
+    """
+
+    def __init__(
+        self,
+        bootstrap: str | None = None,
+        name: str | None = None,
+        *,
+        config: File | None = None,
+        kafka: Mapping[str, object] | None = None,
+        topics: Mapping[str, str] | None = None,
+    ) -> None:
+        flags = {
+            "bootstrap": bootstrap,
+            "name": name,
+            "kafka": dict(kafka or {}),
+            "topics": dict(topics or {}),
+        }
+        config = config or os.environ.get("CCRWATCH_CONFIG")
+        with reading():
+            self.settings = load_settings(flags, os.environ, Path(config) if config else None)
+
+    def __repr__(self) -> str:
+        return f"Client({self.settings.bootstrap!r}, name={self.settings.name!r})"
+
+    def promote(
+        self,
+        model: Model | File,
+        *,
+        alerts_per_day: float | None = None,
+        threshold: float | None = None,
+        zone: str | None = None,
+        frozen: bool | None = None,
+    ) -> Model:
+        """Put a model live, and return it as it went live: other options give it another id.
+
+        >>> live = client.promote("bank.model", alerts_per_day=20)
+        >>> client.status().model == live.id
+        True
+        """
+        stored = (model if isinstance(model, Model) else load(model)).stored
+        policy = choose_policy(stored.policy, alerts_per_day, threshold, zone)
+        with self._asking():
+            return Model(promotion.promote_model(self.settings, stored, policy, frozen))
+
+    def label(
+        self,
+        ids: str | int | Iterable[str | int] | None = None,
+        *,
+        labels: Data | None = None,
+        verdict: str | None = None,
+        case_type: str = "",
+        day: str | date | None = None,
+        at: tuple[int, int] | None = None,
+        label_delay: str | timedelta = "5d",
+        layout: File | None = None,
+    ) -> int:
+        """Publish verdicts on `ids`, or those of a frame or files of `labels`, and return how many.
+
+        `at` is a record's partition and offset. If a record cannot be found, the other verdicts
+        are published before InputError is raised.
+
+        >>> client.label(client.alerts()["id"][:2], case_type="N9")
+        2
+        """
+        if (ids is None) == (labels is None):
+            raise InputError("give either ids or labels")
+        if is_frame(ids):
+            ids, labels = None, ids
+        with reading() as scratch, self._asking():
+            stated = read_labels(
+                paths_of(labels, "labels", scratch),
+                read_layout(path_of(layout, "layout")) if layout else None,
+            )
+            listed = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids
+            done = labelling.label(
+                self.settings,
+                stated if ids is None else list(map(as_text, listed)),
+                label_delay_ms=duration_ms_of(label_delay),
+                verdict=verdict,
+                case_type=case_type,
+                day=None if day is None else str(day),
+                at=at,
+            )
+        if done.problem:
+            raise InputError(done.problem)
+        return len(done.verdicts)
+
+    def alerts(self, day: str | date | None = None, top: int | None = None, *, pandas: bool = False) -> Frame:
+        """The alerts in order of time or, with `top`, that many of the highest scores, flagged or not.
+
+        >>> client.alerts(top=3).columns
+        ['id', 'time', 'score', 'alert', 'partition', 'offset', 'model', 'reasons']
+        """
+        top = None if top is None else whole_of(top, "top", 1, 2**31)
+        with self._asking():
+            events = alerts.list_alerts(self.settings, None if day is None else str(day), top)
+        rows = [event | {"reasons": alerts.reasons_in_words(event)} for event in events]
+        table = pl.DataFrame(
+            {name: [row.get(name) for row in rows] for name in _ALERT_COLUMNS}, _ALERT_COLUMNS
+        )
+        return frame_of(table.with_columns(pl.col("time").cast(pl.Datetime("ms", "UTC"))), pandas)
+
+    def status(self) -> Status:
+        """The group, the live model, and each partition's offset, lag and trouble.
+
+        >>> client.status().lag
+        0
+        """
+        with self._asking(), Reader(Cluster(self.settings)) as reader:
+            partitions = status.partitions(reader)
+            state, members = status.members(reader)
+            live = Feeds(reader).latest_promotion()
+        rows = [(each.partition, each.offset, each.lag, each.trouble) for each in partitions]
+        table = pl.DataFrame(
+            rows, {"partition": int, "offset": int, "lag": int, "trouble": str}, orient="row"
+        )
+        return Status(state, len(members), live.model.id if live else None, int(table["lag"].sum()), table)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise InputError(f"{self.settings.bootstrap}: {error.args[0].str()}") from error
