@@ -174,7 +174,8 @@ def test_what_cannot_be_replayed_is_refused_with_its_cause(bank, tmp_path):
     for arguments, cause in [
         ([foreign], "foreign.ccr: binned by recipe other"),
         ([], "either .ccr files or --topic"),
-        ([bank.labels], "no CCR1 header"),
+        ([bank.model], "no CCR1 header"),
+        ([bank.labels], "carries no recipe to encode a table"),
         ([bank.live, "--from", "2031-01-01"], "no records are in the range"),
         ([bank.live, "--offsets", "0-5"], "--offsets is for --topic"),
         ([bank.live, "--offsets", "9-5"], "not a range of offsets"),
