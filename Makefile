@@ -5,7 +5,7 @@ PORT ?= 9092
 SEED ?= 0
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint chaos bench broker
+.PHONY: demo test lint lowest chaos bench broker
 
 demo: $(VENV)/.runtime
 	@$(BIN)/ccrwatch demo
@@ -18,6 +18,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The demo, and a worker that joins under load, on the lowest version that pyproject.toml allows of each dependency.
+lowest: export NUMBA_CACHE_DIR = $(abspath $(VENV))/lowest/kernels
+lowest: $(VENV)/lowest/.ready
+	$(VENV)/lowest/bin/pytest -m '' tests/worker/test_demo.py tests/kafka/test_joining.py
 
 chaos: $(VENV)/.dev
 	$(BIN)/pytest -m slow
@@ -32,6 +37,14 @@ broker: $(VENV)/.runtime
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccrwatch needs Python 3.11 or later: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/lowest/.ready: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+		| sed 's/>=/==/' > $(@D)/lowest.txt
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --only-binary :all: \
+		--requirement $(@D)/lowest.txt hypothesis pytest
+	@touch $@
 
 # Quix Streams needs an older Kafka client than the constraints allow.
 $(VENV)/quix/.ready: | $(BIN)/pip

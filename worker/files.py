@@ -1,6 +1,7 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, for its owner alone to read."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,13 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     check_writable(path, inputs=[])
     target = path.resolve()
-    scratch = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        # Mode 0600 from its first moment: nearly every output holds records, ids or a recipe's levels.
+        descriptor, name = tempfile.mkstemp(prefix=".", suffix=target.suffix, dir=target.parent)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    os.close(descriptor)
+    scratch = Path(name)
     try:
         yield scratch
         scratch.replace(target)

@@ -5,6 +5,7 @@ None of them affects a score or an alert; what does travels in the promoted mode
 
 from __future__ import annotations
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.files import read_limited
+from ccrwatch.worker.redaction import HIDDEN
 
 PREFIX = "CCRWATCH_"
 DEFAULT_FILE = Path("ccrwatch.toml")
@@ -27,6 +29,12 @@ _RESERVED = {
     "enable.partition.eof", "group.id", "isolation.level", "transactional.id", "allow.auto.create.topics",
     "delivery.report.only.error",
 }  # fmt: skip
+# librdkafka's own names that end in .file
+_PATHS = {f"sasl.oauthbearer.assertion.{each}" for each in ("file", "private.key.file", "jwt.template.file")}
+# An error quotes a name only if it looks like one: anything else may be a secret in the wrong place.
+_WORDS = re.compile(r"[a-z]+([._-][a-z]+)*")
+_PROPERTY = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)*")
+_BROKER = re.compile(r"(\w+://)?(\[[\w:.%]+\]|[\w.-]*)(:[0-9]+)?")
 
 
 class Topics(NamedTuple):
@@ -92,9 +100,12 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file
         if "bootstrap.servers" in kafka:
             plain["bootstrap"] = kafka.pop("bootstrap.servers")
     settings = Settings(**plain, renamed_topics=topics, kafka=kafka)
-    for topic in settings.topics:
+    if not all(map(_BROKER.fullmatch, re.split(r"[,\s]+", settings.bootstrap))):
+        raise InputError("bootstrap takes HOST:PORT,...; a user and a password are sasl.* properties")
+    for role, topic in settings.topics._asdict().items():
         if not _TOPIC_NAME.fullmatch(topic):
-            raise InputError(f"{topic!r} cannot name a topic: use letters, digits, '.', '_' and '-'")
+            what = f"the name given for {role}" if role in topics else "the deployment's name"
+            raise InputError(f"{what} cannot name a topic: use letters, digits, '.', '_' and '-'")
         if settings.topics.count(topic) > 1:
             raise InputError(f"{topic} is named for two purposes; each needs a topic of its own")
     return settings
@@ -114,7 +125,8 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
             continue
         key = variable.removeprefix(PREFIX).lower()
         if key.startswith("kafka_"):
-            layer["kafka"][key.removeprefix("kafka_").replace("_", ".")] = value
+            name = key.removeprefix("kafka_")
+            layer["kafka"][name if name in ("oauth_cb", "log_level") else name.replace("_", ".")] = value
         elif key.startswith("topic_"):
             layer["topics"][key.removeprefix("topic_")] = value
         elif key in _PLAIN:
@@ -124,17 +136,19 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 
 def _plain_value(origin: str, key: str, value: object) -> str | int:
     if key not in _PLAIN:
-        raise InputError(f"{origin}: unknown setting {key!r}; there are {', '.join(_PLAIN)}, topics, kafka")
+        raise InputError(
+            f"{origin}: unknown setting {_quoted(key)}; there are {', '.join(_PLAIN)}, topics, kafka"
+        )
     if key == "bootstrap" and isinstance(value, list):
         value = ",".join(map(str, value))
     text = str(value).strip()
     if isinstance(_PLAIN[key], int):
         if not re.fullmatch(r"[0-9]{1,15}", text) or int(text) == 0:
-            raise InputError(f"{origin}: {key} must be a whole number above 0, not {value!r}")
+            raise InputError(f"{origin}: {key} must be a whole number above 0")
         return int(text)
     if key in _CHOICES:
         if text.lower() not in _CHOICES[key]:
-            raise InputError(f"{origin}: {key} must be {' or '.join(_CHOICES[key])}, not {value!r}")
+            raise InputError(f"{origin}: {key} must be {' or '.join(_CHOICES[key])}")
         return text.lower()
     return text
 
@@ -142,7 +156,7 @@ def _plain_value(origin: str, key: str, value: object) -> str | int:
 def _renamed_topics(origin: str, table: dict[str, Any]) -> dict[str, str]:
     renamed = {role.replace("-", "_"): str(topic) for role, topic in table.items()}
     for role in renamed.keys() - set(Topics._fields):
-        raise InputError(f"{origin}: unknown topic {role!r}; there are {', '.join(Topics._fields)}")
+        raise InputError(f"{origin}: unknown topic {_quoted(role)}; there are {', '.join(Topics._fields)}")
     return renamed
 
 
@@ -151,16 +165,31 @@ def _kafka_properties(origin: str, table: dict[str, Any], prefix: str = "") -> d
     properties: dict[str, str] = {}
     for key, value in table.items():
         name = prefix + key
+        if not _PROPERTY.fullmatch(name):
+            raise InputError(f"{origin}: a Kafka property's name has only small letters, digits, '.' and '_'")
         if isinstance(value, dict):
             properties |= _kafka_properties(origin, value, f"{name}.")
         elif name.removesuffix(".file") in _RESERVED:
             raise InputError(f"{origin}: ccrwatch sets {name} itself, because its guarantees depend on it")
-        elif name.endswith(".file"):
-            try:
-                secret = read_limited(str(value), _MOST_FILE_BYTES, "a secret").decode("utf-8-sig")
-            except UnicodeDecodeError:
-                raise InputError(f"{value}: the value of {name} is not UTF-8 text") from None
-            properties[name.removesuffix(".file")] = secret.rstrip("\r\n")
+        elif name.endswith(".file") and name not in _PATHS:
+            properties[name.removesuffix(".file")] = _read_secret(name, Path(str(value)))
         else:
             properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
     return properties
+
+
+def _read_secret(name: str, path: Path) -> str:
+    try:
+        return read_limited(path, _MOST_FILE_BYTES, "a secret").decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: the value of {name} is not UTF-8 text") from None
+    except OSError as error:
+        # The secret itself may stand in place of its file, so only a path into a real folder is shown.
+        is_a_path = path.parent.name and os.path.isdir(path.parent)  # noqa: PTH112 - Path's raises on a long name
+        raise InputError(
+            f"{path if is_a_path else f'the file that {name} names'}: {error.strerror}"
+        ) from None
+
+
+def _quoted(name: str) -> str:
+    return repr(name) if _WORDS.fullmatch(name) else HIDDEN

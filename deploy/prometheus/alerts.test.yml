@@ -17,6 +17,32 @@ tests:
           - exp_labels: {job: ccrwatch, severity: critical}
             exp_annotations: {summary: No worker answers.}
 
+  - name: one of two deployments vanishes, and the other only replaces a pod
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ccrwatch", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="ccrwatch-calm", instance="b"}', values: 1 1 stale}
+      - {series: 'up{job="ccrwatch-calm", instance="c"}', values: _ 1x120}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: CcrwatchNoWorkers}
+      - eval_time: 2h
+        alertname: CcrwatchNoWorkers
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, severity: critical}
+            exp_annotations: {summary: No worker answers.}
+
+  - name: a deployment vanishes while its namesake in another namespace runs
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ccrwatch", namespace="cards", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="ccrwatch", namespace="loans", instance="b"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CcrwatchNoWorkers
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, namespace: cards, severity: critical}
+            exp_annotations: {summary: No worker answers.}
+
   - name: no worker is even a target
     interval: 1m
     input_series:

@@ -3,7 +3,11 @@ groups:
   - name: ccrwatch-workers
     rules:
       - alert: CcrwatchNoWorkers
-        expr: max by (job) (up{job=~"ccrwatch.*"}) == 0 or absent(up{job=~"ccrwatch.*"})
+        # A deployment whose pods are gone has no `up` at all, so it is remembered for a day.
+        expr: |
+          max by (namespace, job) (last_over_time(up{job=~"ccrwatch.*"}[1d]))
+          unless max by (namespace, job) (up{job=~"ccrwatch.*"}) == 1
+          or absent_over_time(up{job=~"ccrwatch.*"}[1d])
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -47,6 +47,12 @@ def test_the_manifests_agree_with_each_other_and_the_image():
     assert not pod["spec"]["enableServiceLinks"]
 
 
+def test_the_monitor_is_labelled_for_the_usual_stack_and_no_data_is_not_taken_for_no_lag():
+    built = manifests("autoscaled")
+    assert built["ServiceMonitor"]["metadata"]["labels"]["release"] == "kube-prometheus-stack"
+    assert built["ScaledObject"]["spec"]["triggers"][0]["metadata"]["ignoreNullValues"] == "false"
+
+
 def test_compose_publishes_only_on_loopback_and_mounts_files_that_exist():
     config = output_of("docker-compose", "-f", DEPLOY / "compose.yaml", "config", "--format", "json")
     services = json.loads(config)["services"]

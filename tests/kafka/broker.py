@@ -166,8 +166,6 @@ class Broker:
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "log.dirs": self.folder / f"data-{node}",
             "auto.create.topics.enable": "false",
-            "default.replication.factor": copies,
-            "min.insync.replicas": copies // 2 + 1,
             "offsets.topic.replication.factor": copies,
             "transaction.state.log.replication.factor": copies,
             "transaction.state.log.min.isr": copies // 2 + 1,

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import time
 from contextlib import closing
 from functools import cached_property
 
@@ -24,6 +25,7 @@ from confluent_kafka.admin import (
 from ccrwatch.ingest.times import parse_time_ms
 from tests.commands import ccrwatch
 from tests.deploy.tools import DEPLOY, output_of
+from tests.kafka import signer
 from tests.kafka.broker import Broker, free_port
 from tests.kafka.deployment import ROOT, Deployment, WorkerProcess, wait_for
 
@@ -33,6 +35,7 @@ OPERATIONS = {
     "D": AclOperation.DESCRIBE,
     "C": AclOperation.DESCRIBE_CONFIGS,
     "N": AclOperation.CREATE,
+    "S": AclOperation.ALTER_CONFIGS,
     "A": AclOperation.ALTER,
 }
 
@@ -74,7 +77,13 @@ class GuardedBroker:
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": folder / "keystore.pem",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="broker";'
+            ),
+            # A connection then ends with its token.
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
@@ -158,6 +167,7 @@ def test_every_command_works_over_tls_and_scram_with_only_its_documented_acls(
     guarded.admin.create_partitions([NewPartitions(source, 2)])
     wait_for(lambda: len(deployment.cluster.partitions(source)) == 2, "a second partition")
     assert "extended" in run("init")
+    assert "now kept for 200 days" in run("init --retention", "200d")
     run("init --start", "earliest")
     run("publish", bank.write(tmp_path / "some.ccr", slice(0, 1500)))
     run("promote", bank.model)
@@ -199,6 +209,27 @@ def test_a_worker_that_may_not_write_its_events_exits_and_commits_nothing(guarde
     assert worker.process.wait(60) == 1
     assert "Topic authorization failed" in json.loads(worker.log.splitlines()[-1])["message"]
     assert deployment.committed()[0] <= 0
+
+
+def test_a_worker_outlives_the_tokens_that_a_function_gives_it(guarded, deployment, bank):
+    deployment.ccrwatch("init", "--partitions", 1)
+    deployment.ccrwatch("promote", bank.model)
+    user = guarded.new_user(deployment, documented_grants()["run"])
+    flags = ["-Xsasl.mechanism=OAUTHBEARER", f"-Xsasl.oauthbearer.config={user.name}"]
+    worker = start_as(user, deployment, *flags, "-Xoauth_cb=tests.kafka.signer:token")
+    for start in (0, 100):
+        time.sleep(signer.LIFE_S if start else 0)
+        deployment.produce(deployment.topics.transactions, bank.messages(start, start + 100))
+        deployment.drain()
+    worker.stop()
+    assert sorted(event["id"] for event in deployment.events()) == sorted(bank.ids(0, 200))
+
+
+@pytest.mark.slow
+def test_a_token_function_that_fails_is_named_with_its_cause(guarded, deployment):
+    flags = ["-Xsasl.mechanism=OAUTHBEARER", "-Xoauth_cb=tests.kafka.signer:no_token"]
+    error = as_user(guarded.new_user(deployment, []), "status", *flags, fails=True).stderr
+    assert "oauth_cb gave no token and expiry: LookupError: no credentials were found" in error
 
 
 def test_a_user_without_acls_is_told_which_topic_is_closed(guarded, deployment):

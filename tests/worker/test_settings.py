@@ -59,3 +59,20 @@ def test_a_secret_comes_from_a_file_and_is_not_printed(load, tmp_path):
 def test_a_wrong_setting_names_its_cause(load, text, cause):
     with pytest.raises(InputError, match=cause):
         load(text)
+
+
+def test_librdkafkas_own_file_properties_keep_their_paths(load, tmp_path):
+    (tmp_path / "phrase").write_text("open sesame")
+    key = "sasl.oauthbearer.assertion.private.key"
+    paths = {f"{key}.file": "key.pem", "sasl.oauthbearer.assertion.file": "assertion.jwt"}
+    settings = load(kafka=paths | {f"{key}.passphrase.file": tmp_path / "phrase"})
+    assert settings.kafka == paths | {f"{key}.passphrase": "open sesame"}
+
+
+def test_a_huge_settings_file_or_secret_is_refused_unread(load, tmp_path):
+    with (tmp_path / "huge").open("wb") as stream:
+        stream.truncate(5 * 2**30)
+    with pytest.raises(InputError, match="too large to be a file of settings"):
+        load_settings({}, {}, tmp_path / "huge")
+    with pytest.raises(InputError, match="too large to be a secret"):
+        load(kafka={"sasl.password.file": tmp_path / "huge"})

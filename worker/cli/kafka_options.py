@@ -15,6 +15,14 @@ from confluent_kafka import KafkaException
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.settings import DEFAULT_FILE, Settings, load_settings
 
+
+def _pairs(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Checked before click looks at the other words, among which the value may be."""
+    if not all("=" in text for text in texts):
+        raise InputError(f"{'/'.join(option.opts)} takes {option.metavar}, with no space")
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
+
+
 _OPTIONS = [
     click.option("--bootstrap", metavar="HOST:PORT,...", help=f"Kafka brokers ({Settings.bootstrap})."),
     click.option("--name", help=f"The consumer group, and the topics' prefix ({Settings.name})."),
@@ -24,8 +32,22 @@ _OPTIONS = [
         envvar="CCRWATCH_CONFIG",
         help=f"A TOML file of settings ({DEFAULT_FILE}, if there is one).",
     ),
-    click.option("-X", "--kafka", multiple=True, metavar="PROPERTY=VALUE", help="A librdkafka property."),
-    click.option("--rename", multiple=True, metavar="ROLE=TOPIC", help="Such as transactions=payments.raw."),
+    click.option(
+        "-X",
+        "--kafka",
+        multiple=True,
+        callback=_pairs,
+        is_eager=True,
+        metavar="PROPERTY=VALUE",
+        help="A librdkafka property.",
+    ),
+    click.option(
+        "--rename",
+        multiple=True,
+        callback=_pairs,
+        metavar="ROLE=TOPIC",
+        help="Such as transactions=payments.raw.",
+    ),
 ]
 _SETTINGS = {each.name for each in fields(Settings)}
 
@@ -35,10 +57,10 @@ def kafka_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_settings(
-        config: Path | None, kafka: tuple[str, ...], rename: tuple[str, ...], **given: Any
+        config: Path | None, kafka: dict[str, str], rename: dict[str, str], **given: Any
     ) -> None:
         flags = {name: given.pop(name) for name in given.keys() & _SETTINGS}
-        flags |= {"kafka": _pairs("--kafka", kafka), "topics": _pairs("--rename", rename)}
+        flags |= {"kafka": kafka, "topics": rename}
         settings = load_settings(flags, os.environ, config)
         try:
             command(settings=settings, **given)
@@ -49,9 +71,3 @@ def kafka_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
-
-
-def _pairs(flag: str, texts: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in text for text in texts):
-        raise InputError(f"{flag} takes NAME=VALUE")
-    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}

@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.redaction import redact, secrets_among
 
 # Summaries live here so that `--help` imports no command.
 _SECTIONS = {
@@ -56,7 +57,22 @@ class _Commands(click.Group):
             with formatter.section(title.capitalize()):
                 formatter.write_dl(list(section.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["secrets"] = secrets_among(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
+        try:
+            return self._invoke(ctx)
+        except click.ClickException as error:
+            message = redact(error.format_message(), ctx.meta["secrets"])
+            if message == error.format_message():
+                raise
+            if isinstance(error, click.UsageError):
+                raise click.UsageError(message, error.ctx) from None
+            raise click.ClickException(message) from None
+
+    def _invoke(self, ctx: click.Context) -> object:
         # Collections took a fifth of a short command: numba has many objects, and Kafka many messages.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice, repeat
 from operator import length_hint
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from ccrwatch.worker.kafka.clients import new_producer, transaction_timeout_s
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
@@ -17,6 +17,7 @@ from ccrwatch.worker.settings import Settings
 ANY_PARTITION = -1
 
 _QUEUE_WAIT_S = 0.005
+_METADATA_WAIT_S = 5
 
 
 def send(producer: Producer, topic: str, partition: int, messages: Iterable[Outgoing]) -> None:
@@ -35,7 +36,7 @@ def send_alike(
     """Messages that share their headers, with no Python run per message. Waits while the queue is full."""
     # Past the key, `produce` takes: partition, callback, on_delivery, timestamp, headers.
     rest = [partition, None, None, 0, list(headers.items())] if headers else [partition]
-    sent = 0
+    sent, has_looked_again = 0, False
     while sent < len(values):
         unsent = iter(values[sent:] if sent else values)
         try:
@@ -43,8 +44,13 @@ def send_alike(
             deque(calls, maxlen=0)
             return
         except BufferError:
-            sent = len(values) - length_hint(unsent) - 1
             producer.poll(_QUEUE_WAIT_S)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._UNKNOWN_PARTITION or has_looked_again:
+                raise
+            producer.list_topics(topic, timeout=_METADATA_WAIT_S)  # the topic may have just grown
+            has_looked_again = True
+        sent = len(values) - length_hint(unsent) - 1
 
 
 @contextmanager

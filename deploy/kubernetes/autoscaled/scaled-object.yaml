@@ -25,4 +25,6 @@ spec:
         query: >-
           sum(ccrwatch_lag_records{job="ccrwatch"}
           and on (instance, partition) ccrwatch_partition_state{job="ccrwatch", state="running"})
+        # With no data the number of workers then holds, and does not fall as if there were no lag.
+        ignoreNullValues: "false"
         threshold: "100000"  # records of lag for each worker

@@ -3,7 +3,10 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: ccrwatch
-  labels: {app.kubernetes.io/name: ccrwatch}
+  labels:
+    app.kubernetes.io/name: ccrwatch
+    # kube-prometheus-stack takes only the monitors that bear the name of its Helm release.
+    release: kube-prometheus-stack
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: ccrwatch}

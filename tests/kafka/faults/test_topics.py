@@ -25,7 +25,7 @@ def started(deploy, bank):
 
 
 def test_added_partitions_wait_for_init_and_then_share_the_budget(started):
-    deployment, traffic, worker = started("-Xtopic.metadata.refresh.interval.ms=500")
+    deployment, traffic, worker = started()
     actions.add_partitions(deployment, 3)
     traffic.send(50, [0, 1, 2])
     assert "extended" in actions.follow_advice(deployment, worker, 2, "too_few_partitions")

@@ -1,0 +1,70 @@
+"""Where kernels are cached. A file stands in the way of each folder that must be unwritable, even to root."""
+
+import os
+import runpy
+import tempfile
+from pathlib import Path
+
+import numba
+import pytest
+
+from ccrwatch.ingest import jit
+
+pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+
+
+@pytest.fixture
+def cache_of_a_read_only_install(tmp_path, monkeypatch):
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "double.py").write_text("def double(number):\n    return 2 * number\n")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+
+    def cache(home, temporary):
+        monkeypatch.setenv("HOME", str(home))
+        monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+        jit._cache_folder.cache_clear()
+        double = jit.kernel(runpy.run_path(tmp_path / "double.py")["double"])
+        assert double(21) == 42
+        assert numba.config.CACHE_DIR == ""
+        return double.stats.cache_path and Path(double.stats.cache_path).parent
+
+    return cache
+
+
+def folder(path, mode):
+    path.mkdir()
+    path.chmod(mode)
+    return path
+
+
+def test_it_goes_to_the_home_and_without_one_to_a_private_temporary_folder(
+    cache_of_a_read_only_install, tmp_path
+):
+    home, temporary = folder(tmp_path / "home", 0o755), folder(tmp_path / "tmp", 0o1777)
+    folder(home / ".cache", 0o700)
+    assert cache_of_a_read_only_install(home, temporary).parent == home / ".cache"
+    cache = cache_of_a_read_only_install(os.devnull, temporary)
+    assert (cache.parent, cache.stat().st_mode & 0o777) == (temporary, 0o700)
+    assert list(cache.rglob("*.nbc"))
+
+
+def test_with_nowhere_to_write_kernels_still_run(cache_of_a_read_only_install):
+    assert cache_of_a_read_only_install(os.devnull, os.devnull) is None
+
+
+@pytest.mark.parametrize("fault", ["open", "link", "open parent", "another's"])
+def test_a_folder_that_another_user_could_write_is_not_used(cache_of_a_read_only_install, tmp_path, fault):
+    temporary = folder(tmp_path / "tmp", 0o1777)
+    cache = cache_of_a_read_only_install(os.devnull, temporary)
+    if fault == "open":
+        cache.chmod(0o777)
+    elif fault == "link":
+        cache.symlink_to(cache.rename(tmp_path / "elsewhere"))
+    elif fault == "open parent":
+        temporary.chmod(0o777)
+    elif os.getuid() == 0:
+        os.chown(cache, 10_001, -1)
+    else:
+        pytest.skip("only root can give a folder away")
+    assert cache_of_a_read_only_install(os.devnull, temporary) is None
