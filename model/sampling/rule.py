@@ -30,6 +30,14 @@ def importance(score: float, typical_score: float) -> float:
 
 
 @kernel
+def importances(scores: Floats, typical_score: float) -> Floats:
+    values = np.empty(len(scores))
+    for row in range(len(scores)):
+        values[row] = importance(scores[row], typical_score)
+    return values
+
+
+@kernel
 def _draw(keys: Keys, scores: Floats, typical_score: float, threshold: float) -> tuple[Ints, Floats]:
     rows, weights, count = np.empty(len(keys), np.int64), np.empty(len(keys)), 0
     for row in range(len(keys)):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys, kernel
 from ccrwatch.model.core.arithmetic import uniform
+from ccrwatch.model.core.objective import CLEARED
 
 
 class Rows(NamedTuple):
@@ -46,6 +48,25 @@ class Store:
         for field in range(len(rows)):
             self._space[field][self.size : stop] = rows[field]
         self.size = stop
+
+    def extend(self, rows: Rows, make_room: Callable[[], None]) -> None:
+        """Add any number of rows. `make_room` thins the store, and is called whenever it is full."""
+        while len(rows.keys):
+            room = self.room
+            self.add(rows.take(slice(room)))
+            rows = rows.take(slice(room, None))
+            if not self.room:
+                make_room()
+
+    def load(self, columns: dict[str, Any]) -> None:
+        """Fill an empty store from `rows._asdict()`. Raises ValueError if they do not fit it."""
+        rows = Rows(**columns)
+        expected = self._space.take(slice(min(len(rows.keys), self.capacity - 1)))
+        if [column.shape for column in rows] != [column.shape for column in expected]:
+            raise ValueError("its stored records do not fit together")
+        if (rows.status > CLEARED).any() or not (np.isfinite(rows.weights) & (rows.weights >= 0)).all():
+            raise ValueError("its stored records have values that cannot exist")
+        self.add(rows)
 
     def remove(self, key: int, least_status: int) -> None:
         for row in np.flatnonzero(self._space.keys[: self.size] == np.uint64(key))[::-1]:

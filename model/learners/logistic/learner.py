@@ -1,43 +1,38 @@
 """A logistic model on generated features, whose weights keep learning.
 
-History enters as a normal prior around the fitted weights. The shard remembers a bounded sample
-of its traffic and of the verdicts, and now and then takes a Newton step on the three together.
+History enters as a normal prior around the fitted weights. The learner stores a bounded sample
+of the traffic and of the verdicts, and now and then takes a Newton step on the three together.
 All of them fade with age, so the weights follow a drift.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ccrwatch.ingest.batch import HOUR_MS
-from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys
+from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.model.core.arithmetic import exp
-from ccrwatch.model.core.learner import Explanation, Lesson, Records, State, Summary
+from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED
-from ccrwatch.model.formulas.file import from_json
-from ccrwatch.model.formulas.program import Program
-from ccrwatch.model.formulas.words import words
-from ccrwatch.model.learners.logistic.memory import Memory, Rows
-from ccrwatch.model.learners.logistic.update import (
-    label_chances,
-    newton_step,
-    rank_for_memory,
-    scale_and_score,
-)
+from ccrwatch.model.learners.logistic.predictor import FeaturePredictor
+from ccrwatch.model.learners.logistic.update import Evidence, newton_step, scores_of
+from ccrwatch.model.learners.released import upgrade_features
+from ccrwatch.model.sampling.delay import DELAYS, arrived_shares, usual_delays, with_delay
+from ccrwatch.model.sampling.rule import SamplingRule, importances
+from ccrwatch.model.sampling.store import Rows, Store
 
-TRAFFIC_ROWS, VERDICT_ROWS = 4096, 2048
+TRAFFIC_ROWS, VERDICT_ROWS = 8192, 4096
 
-_BLOCK_ROWS = 2048  # their values stay in the cache
-_MOST_RECORDS_A_STEP, _FEWEST_RECORDS_A_STEP = 32_768, 64
+_KEPT_BY_THINNING = 0.875
 _STEP_EVERY_MS = 6 * HOUR_MS
+_MOST_SAMPLES_A_STEP = 4096
+_LESSONS_AT_ONCE = 512  # evaluating the formulas costs much the same for one row as for these
 _LASTING_PRECISION = 0.25  # ties each weight to the fitted one when history has faded
 _LARGEST_MOVE = 1.0  # of a weight in one step
-_DELAYS = 32  # the latest waits for a label, which stand for their distribution
+_MOST_STEPS_IN_A_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -58,194 +53,202 @@ class Start:
 
 
 @dataclass
-class _Progress:
-    draws: int = 0
-    records: int = 0  # since the last scheduled step
-    lessons: int = 0  # likewise
-    started: bool = False
-    stepped_ms: int = 0
-    now_ms: int = 0
-    history_share: float = 1.0
+class _Schedule:
+    faded_ms: int | None = None  # the time that the stored weights are up to date for
+    history_share: float = 1.0  # what is left of the prior
+    samples: int = 0  # since the last fading
+    steps_due: int = 0
+    thinnings: int = 0
+    threshold: float = 0.0  # of the sampling rule: what the stored traffic last had to meet
 
 
 class FeatureLearner:
     kind: ClassVar[str] = "features"
+    predictor_class: ClassVar[type[Predictor]] = FeaturePredictor
 
     def __init__(self, start: Start) -> None:
-        self._start, self._progress = start, _Progress()
-        self._features = from_json(start.features_json).features
-        self._program = Program(self._features)
-        self._weights = start.weights.copy()
-        self._delays_ms = np.full(_DELAYS, start.label_delay_ms)
-        self._traffic = Memory(TRAFFIC_ROWS, len(self._weights))
-        self._verdicts = Memory(VERDICT_ROWS, len(self._weights))
+        self._start, self._schedule = start, _Schedule()
+        self._predictor = FeaturePredictor(
+            start.features_json, start.slots, start.means, start.scales, start.weights
+        )
+        self._delays_ms = usual_delays(start.label_delay_ms)
+        # A stored row's bytes are its inputs as float32, so that a step evaluates no formula.
+        width = np.float32().nbytes * len(start.weights)
+        self._traffic = Store(TRAFFIC_ROWS, width)
+        self._verdicts, self._backlog = Store(VERDICT_ROWS, width), Store(VERDICT_ROWS, width)
+        self._unstored: dict[int, Lesson] = {}
 
-    @cached_property
+    @property
+    def predictor(self) -> FeaturePredictor:
+        return self._predictor
+
+    @property
+    def sampling_rule(self) -> SamplingRule:
+        return SamplingRule(self._start.case_rate, self._schedule.threshold)
+
+    def observe(self, samples: Samples) -> None:
+        if not len(samples.keys):
+            return
+        self._store_lessons()
+        if self._schedule.faded_ms is None:
+            self._schedule.faded_ms = int(samples.times_ms[0])
+        self._schedule.samples += len(samples.keys)
+        status = np.full(len(samples.keys), UNLABELLED, np.uint8)
+        self._add(self._traffic, Rows(samples.keys, samples.times_ms, status, samples.weights, samples.codes))
+
+    def work(self, clock_ms: int) -> bool:
+        schedule = self._schedule
+        self._store_lessons()
+        if schedule.faded_ms is not None and schedule.samples:
+            elapsed_ms = clock_ms - schedule.faded_ms
+            if elapsed_ms >= _STEP_EVERY_MS or schedule.samples >= _MOST_SAMPLES_A_STEP:
+                self._fade(max(elapsed_ms, 0))
+                schedule.faded_ms, schedule.samples = max(clock_ms, schedule.faded_ms), 0
+                schedule.steps_due = _MOST_STEPS_IN_A_ROW
+        if not schedule.steps_due:
+            return False
+        move = self._newton_step(clock_ms)
+        excess = float(np.abs(move).max()) / _LARGEST_MOVE
+        self._predictor = replace(self._predictor, weights=self._predictor.weights + move / max(1.0, excess))
+        schedule.steps_due = schedule.steps_due - 1 if excess > 1 else 0
+        return True
+
+    @property
     def formulas(self) -> tuple[str, ...]:
-        return tuple(words(feature.tree) for feature in self._features)
+        return self.predictor.formulas
 
     def score(self, codes: Bytes) -> Floats:
-        logits = np.empty(len(codes))
-        for first in range(0, len(codes), _BLOCK_ROWS):
-            logits[first : first + _BLOCK_ROWS] = self._read(codes[first : first + _BLOCK_ROWS])[0]
-        return logits
+        return self.predictor.score(codes)
 
     def explain(self, codes: Bytes) -> Explanation:
-        values = self._program.evaluate(codes[None])
-        inputs = values.copy()
-        scale_and_score(inputs, self._start.means, self._start.scales, self._weights)
-        contributions = self._after_slots(self._weights[1:] * inputs[:, 0])
-        return Explanation(float(self._weights[0]), contributions, values[:, 0])
+        return self.predictor.explain(codes)
 
     def step(
         self, records: Records, weight: float, explain_from: float
     ) -> tuple[Floats, dict[int, Explanation]]:
-        logits, explanations = np.empty(len(records.codes)), {}
-        first = 0
-        while first < len(logits):
-            count, due = self._until_step(records.clock_ms[first : first + _BLOCK_ROWS])
-            rows = slice(first, first + count)
-            logits[rows], inputs = self._read(records.codes[rows])
-            for row in (first + np.flatnonzero(logits[rows] >= explain_from)).tolist():
-                explanations[row] = self.explain(records.codes[row])
-            self._offer(
-                self._traffic, records.keys[rows], records.clock_ms[rows], inputs, logits[rows], weight
-            )
-            first += count
-            self._progress.records += count
-            self._progress.now_ms = int(records.clock_ms[first - 1])
-            if due:
-                self._fade()
-                self._refit()
-                self._progress.records = self._progress.lessons = 0
-        return logits, explanations
+        logits = self.score(records.codes)
+        explained = {row: self.explain(records.codes[row]) for row in np.flatnonzero(logits >= explain_from)}
+        self.observe(Samples(records.keys, records.clock_ms, np.full(len(logits), weight), records.codes))
+        while len(logits) and self.work(int(records.clock_ms[-1])):
+            pass
+        return logits, {int(row): explanation for row, explanation in explained.items()}
 
     def learn(self, lesson: Lesson) -> None:
-        progress, traffic = self._progress, self._traffic.rows
-        traffic.status[traffic.keys == np.uint64(lesson.key)] = lesson.status
-        age_ms = max((progress.stepped_ms if progress.started else lesson.clock_ms) - lesson.time_ms, 0)
-        logits, inputs = self._read(lesson.codes[None])
-        self._offer(
-            self._verdicts,
-            np.array([lesson.key], np.uint64),
-            np.array([lesson.time_ms]),
-            inputs,
-            np.array([np.inf]) if lesson.status == CASE else logits,
-            exp(-age_ms / self._start.memory_ms),
-            lesson.status,
-            lesson.backlog,
-        )
-        if lesson.backlog:
-            return
-        if lesson.status == CASE:
-            self._delays_ms = np.append(self._delays_ms[1:], max(lesson.clock_ms - lesson.time_ms, 0))
-        progress.now_ms = lesson.clock_ms
-        progress.lessons += 1
-        if progress.lessons.bit_count() == 1:  # the 1st, 2nd, 4th, ...: prompt when rare, cheap in a flood
-            self._refit()
+        self._mark_in_traffic(lesson.key, lesson.status)
+        self._unstored[lesson.key] = lesson
+        if len(self._unstored) >= _LESSONS_AT_ONCE:
+            self._store_lessons()
+        if not lesson.backlog:
+            self._schedule.steps_due = _MOST_STEPS_IN_A_ROW
+            if lesson.status == CASE:
+                self._delays_ms = with_delay(self._delays_ms, lesson.clock_ms - lesson.time_ms)
 
     def forget(self, key: int) -> None:
-        traffic = self._traffic.rows
-        traffic.status[traffic.keys == np.uint64(key)] = UNLABELLED
-        if not (others := self._verdicts.rows.keys != np.uint64(key)).all():
-            self._verdicts.keep(others)
+        if key in self._unstored:
+            self._store_lessons()
+        self._mark_in_traffic(key, UNLABELLED)
+        stored = self._verdicts.size
+        self._verdicts.remove(key, CASE)
+        self._backlog.remove(key, CASE)
+        if self._verdicts.size < stored:
+            self._schedule.steps_due = _MOST_STEPS_IN_A_ROW
 
     def summary(self) -> Summary:
-        importance = np.abs(self._weights[1:]) * self._start.deviations
-        stored_cases = int(np.count_nonzero(self._verdicts.rows.status == CASE))
-        return Summary(self._start.c, len(self._features), stored_cases, self._after_slots(importance))
+        self._store_lessons()
+        by_formula = np.abs(self._predictor.weights[1:]) * self._start.deviations
+        cases = sum(np.count_nonzero(store.rows.status == CASE) for store in (self._verdicts, self._backlog))
+        importance = np.concatenate([np.zeros(self._start.slots), by_formula])
+        return Summary(self._start.c, len(by_formula), int(cases), importance)
 
     def state(self) -> State:
+        self._store_lessons()
         return {
             "start": dict(vars(self._start)),
-            "progress": dict(vars(self._progress)),
-            "weights": self._weights,
+            "schedule": asdict(self._schedule),
+            "weights": self._predictor.weights,
             "delays_ms": self._delays_ms,
-            "traffic": self._traffic.state(),
-            "verdicts": self._verdicts.state(),
+            "traffic": self._traffic.rows._asdict(),
+            "verdicts": self._verdicts.rows._asdict(),
+            "backlog": self._backlog.rows._asdict(),
         }
 
     @classmethod
     def restore(cls, state: State) -> Self:
         try:
+            state = upgrade_features(state)
             learner = cls(Start(**state["start"]))
-        except InputError as error:
-            raise ValueError(str(error)) from error
-        learner._progress = _Progress(**state["progress"])
-        learner._weights, learner._delays_ms = state["weights"], state["delays_ms"]
-        learner._check()
-        learner._traffic.load(state["traffic"])
-        learner._verdicts.load(state["verdicts"])
+            learner._schedule, learner._delays_ms = _Schedule(**state["schedule"]), state["delays_ms"]
+            learner._predictor = FeaturePredictor.restore(
+                learner._predictor.state() | {"weights": state["weights"]}
+            )
+            learner._check()
+            learner._traffic.load(state["traffic"])
+            learner._verdicts.load(state["verdicts"])
+            learner._backlog.load(state["backlog"])
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"the feature learner's state is incomplete: {error}") from error
         return learner
 
     def _check(self) -> None:
-        start, count = self._start, len(self._features)
-        arrays = start.means, start.scales, start.deviations, start.weights, self._weights, start.information
-        shapes = 3 * [(count,)] + 2 * [(count + 1,)] + [(count + 1, count + 1)]
-        if [array.shape for array in arrays] != shapes or self._program.slots > start.slots:
+        start, count = self._start, len(self._predictor.weights)
+        arrays = start.deviations, start.weights, start.information, self._delays_ms
+        if [array.shape for array in arrays] != [(count - 1,), (count,), (count, count), (DELAYS,)]:
             raise ValueError("its weights do not fit its features")
-        if self._delays_ms.shape != (_DELAYS,) or not all(np.isfinite(array).all() for array in arrays):
+        if not all(np.isfinite(array).all() for array in arrays) or not start.case_rate > 0:
             raise ValueError("its numbers are missing or not finite")
 
-    def _read(self, codes: Bytes) -> tuple[Floats, Floats]:
-        """The logits, and inputs[feature, record]."""
-        inputs = self._program.evaluate(codes)
-        return scale_and_score(inputs, self._start.means, self._start.scales, self._weights), inputs
+    def _mark_in_traffic(self, key: int, status: int) -> None:
+        traffic = self._traffic.rows
+        traffic.status[traffic.keys == np.uint64(key)] = status
 
-    def _after_slots(self, by_formula: Floats) -> Floats:
-        return np.concatenate([np.zeros(self._start.slots), by_formula])
+    def _store_lessons(self) -> None:
+        """Called before anything reads the stores or changes the weights, so its timing changes no result."""
+        lessons, self._unstored = list(self._unstored.values()), {}
+        for store in (self._verdicts, self._backlog):
+            if chosen := [lesson for lesson in lessons if lesson.backlog == (store is self._backlog)]:
+                rows = Rows(
+                    np.array([lesson.key for lesson in chosen], np.uint64),
+                    np.array([lesson.time_ms for lesson in chosen], np.int64),
+                    np.array([lesson.status for lesson in chosen], np.uint8),
+                    np.array([self._faded_weight(lesson) for lesson in chosen]),
+                    np.stack([lesson.codes for lesson in chosen]),
+                )
+                self._add(store, rows)
 
-    def _until_step(self, clock_ms: Ints) -> tuple[int, bool]:
-        """How many of these records come before the next scheduled step, and whether it then is due."""
-        progress = self._progress
-        if not progress.started:
-            progress.started, progress.stepped_ms = True, int(clock_ms[0])
-        skipped = max(_FEWEST_RECORDS_A_STEP - progress.records - 1, 0)
-        late = np.flatnonzero(clock_ms[skipped:] >= progress.stepped_ms + _STEP_EVERY_MS)
-        count = _MOST_RECORDS_A_STEP - progress.records
-        if len(late):
-            count = min(count, skipped + int(late[0]) + 1)
-        return min(count, len(clock_ms)), count <= len(clock_ms)
+    def _faded_weight(self, lesson: Lesson) -> float:
+        """As much as is left of the traffic that came with its record."""
+        now_ms = lesson.clock_ms if self._schedule.faded_ms is None else self._schedule.faded_ms
+        return exp(-max(now_ms - lesson.time_ms, 0) / self._start.memory_ms)
 
-    def _offer(
-        self,
-        memory: Memory,
-        keys: Keys,
-        times_ms: Ints,
-        inputs: Floats,
-        logits: Floats,
-        mass: float,
-        status: int = UNLABELLED,
-        backlog: bool = False,
-    ) -> None:
-        importances, priorities = rank_for_memory(
-            logits, self._start.case_rate, float(mass), self._progress.draws
-        )
-        self._progress.draws += len(logits)
-        rows = np.flatnonzero(priorities > memory.bar)
-        if len(rows):
-            stored = np.ones((len(rows), len(self._weights)), np.float32)
-            stored[:, 1:] = inputs[:, rows].T
-            marks = np.full(len(rows), status, np.int8), np.full(len(rows), backlog), np.full(len(rows), mass)
-            memory.offer(
-                Rows(keys[rows], times_ms[rows], *marks, importances[rows], priorities[rows], stored)
-            )
+    def _add(self, store: Store, rows: Rows) -> None:
+        inputs = np.ones((len(rows.keys), len(self._start.weights)), np.float32)
+        inputs[:, 1:] = self._predictor.inputs(rows.codes).T
+        store.extend(rows._replace(codes=inputs.view(np.uint8)), lambda: self._thin(store))
 
-    def _fade(self) -> None:
+    def _thin(self, store: Store) -> None:
+        """A record matters to the likelihood about as much as its score. Any case may matter."""
+        rows, schedule = store.rows, self._schedule
+        scores = scores_of(rows.codes.view(np.float32), self._predictor.weights)
+        if store is not self._traffic:
+            scores[rows.status == CASE] = 1
+        schedule.thinnings += 1
+        size = int(store.capacity * _KEPT_BY_THINNING)
+        threshold = store.thin(importances(scores, self._start.case_rate), size, schedule.thinnings)
+        if store is self._traffic:
+            schedule.threshold = threshold
+
+    def _fade(self, elapsed_ms: int) -> None:
         """A gap in the traffic brings no news, so however long it is, it fades only so much."""
-        progress = self._progress
-        elapsed_ms = max(progress.now_ms - progress.stepped_ms, 0)
         factor = exp(-min(elapsed_ms / self._start.memory_ms, 0.5))
-        self._traffic.fade(factor)
-        self._verdicts.fade(factor)
-        progress.history_share *= factor
-        progress.stepped_ms = progress.now_ms
+        for store in (self._traffic, self._verdicts, self._backlog):
+            store.rows.weights[:] *= factor
+        self._schedule.history_share *= factor
+        self._schedule.threshold *= factor
 
-    def _refit(self) -> None:
-        start, traffic, verdicts = self._start, self._traffic, self._verdicts
-        precision = self._progress.history_share * start.information
+    def _newton_step(self, clock_ms: int) -> Floats:
+        start, traffic = self._start, self._traffic.rows
+        precision = self._schedule.history_share * start.information
         precision += _LASTING_PRECISION * np.eye(len(precision))
-        chances = label_chances(traffic.rows.times_ms, self._progress.now_ms, self._delays_ms, start.c)
-        remembered = traffic.rows, traffic.weights, chances, verdicts.rows, verdicts.weights
-        move = newton_step(self._weights, start.weights, precision, *remembered)
-        self._weights = self._weights + move / max(1.0, float(np.abs(move).max()) / _LARGEST_MOVE)
+        label_chances = start.c * arrived_shares(traffic.times_ms, self._delays_ms, clock_ms)
+        evidence = (Evidence.of(store.rows) for store in (self._traffic, self._verdicts, self._backlog))
+        return newton_step(self._predictor.weights, start.weights, precision, label_chances, *evidence)

@@ -1,53 +1,30 @@
-"""The arithmetic of scoring, and of a Newton step on what a shard remembers. Sums have a fixed order."""
+"""A Newton step on the stored records. Sums have a fixed order, so every CPU gives the same bits."""
+
+from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrwatch.ingest.jit import Floats, Ints, kernel
-from ccrwatch.model.core.arithmetic import sigmoid, uniform
+from ccrwatch.ingest.jit import Bytes, Floats, kernel
+from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED, logit_gradient
-from ccrwatch.model.learners.logistic.memory import Rows
+from ccrwatch.model.sampling.store import Rows
 from ccrwatch.model.search.likelihood import logit_information
 
-Inputs = NDArray[np.float32]
-
-_MOST_INPUT = 1000.0  # far beyond history's values, yet small enough for any sum
+Inputs = NDArray[np.float32]  # [row, weight]
 
 
-@kernel
-def scale_and_score(values: Floats, means: Floats, scales: Floats, weights: Floats) -> Floats:
-    """Turn values[feature, record] into inputs, in place, and return the logits."""
-    logits = np.full(values.shape[1], weights[0])
-    for feature in range(len(values)):
-        mean, scale, weight, column = means[feature], scales[feature], weights[feature + 1], values[feature]
-        for row in range(len(logits)):
-            column[row] = min(max((column[row] - mean) * scale, -_MOST_INPUT), _MOST_INPUT)
-            logits[row] += weight * column[row]
-    return logits
+class Evidence(NamedTuple):
+    inputs: Inputs
+    status: Bytes
+    counts: Floats  # the records that each row stands for
 
-
-@kernel
-def rank_for_memory(logits: Floats, floor: float, mass: float, counter: int) -> tuple[Floats, Floats]:
-    """Importances and priorities. A record matters to the likelihood about as much as its score."""
-    importances, priorities = np.empty(len(logits)), np.empty(len(logits))
-    for row in range(len(logits)):
-        importances[row] = sigmoid(logits[row]) + floor
-        priorities[row] = mass * importances[row] / (1 - uniform(counter + row))
-    return importances, priorities
-
-
-@kernel
-def label_chances(times_ms: Ints, now_ms: int, delays_ms: Ints, c: float) -> Floats:
-    """For a case of each age, the chance that its label has come by now."""
-    chances = np.empty(len(times_ms))
-    for row in range(len(times_ms)):
-        arrived = 0
-        for delay_ms in delays_ms:
-            arrived += delay_ms <= now_ms - times_ms[row]
-        chances[row] = c * arrived / len(delays_ms)
-    return chances
+    @staticmethod
+    def of(rows: Rows) -> Evidence:
+        return Evidence(rows.codes.view(np.float32), rows.status, rows.weights)
 
 
 @kernel
@@ -55,47 +32,49 @@ def newton_step(
     weights: Floats,
     anchor: Floats,
     precision: Floats,
-    traffic: Rows,
-    traffic_weights: Floats,
-    chances: Floats,
-    verdicts: Rows,
-    verdict_weights: Floats,
+    label_chances: Floats,
+    traffic: Evidence,
+    verdicts: Evidence,
+    backlog: Evidence,
 ) -> Floats:
     """Towards the least loss on traffic and verdicts, under a normal prior around `anchor`.
 
+    `label_chances` holds, for each row of traffic, the chance that a case would have its label by now.
     A record whose verdict has come no longer counts as unlabelled. Cases from the backlog come
     without their traffic, so they tell what cases look like but not how many there are: the
-    remembered traffic makes up an equal expected number, and they count only as far as it can.
+    stored traffic makes up an equal expected number, and they count only as far as it can.
     """
     slope, information = np.zeros(len(weights)), precision.copy()
     for i in range(len(weights)):
         for j in range(len(weights)):
             slope[i] -= precision[i, j] * (weights[j] - anchor[j])
-    scores, expected, backlog = _scores(traffic.inputs, weights), 1e-300, 1e-300
-    for row in range(len(scores)):
-        expected += traffic_weights[row] * scores[row]
-    for row in range(len(verdict_weights)):
-        backlog += verdict_weights[row] * verdicts.backlog[row]
-    backlog_share, surplus = min(1.0, expected / backlog), 0.0
-    for row, f in enumerate(_scores(verdicts.inputs, weights)):
-        mass = verdict_weights[row] * (backlog_share if verdicts.backlog[row] else 1.0)
-        if verdicts.backlog[row] and verdicts.status[row] == CASE:
-            surplus += mass
-        pull = -logit_gradient(verdicts.status[row], f, 1.0)
-        _accumulate(verdicts.inputs, row, mass * pull, mass * f * (1 - f), slope, information)
+    scores = scores_of(traffic.inputs, weights)
+    expected_cases = (traffic.counts * scores).sum() + 1e-300
+    backlog_share = min(1.0, expected_cases / (backlog.counts.sum() + 1e-300))
+    _add_verdicts(verdicts, 1.0, weights, slope, information)
+    _add_verdicts(backlog, backlog_share, weights, slope, information)
+    made_up = backlog_share * backlog.counts[backlog.status == CASE].sum() / expected_cases
     for row, f in enumerate(scores):
-        pull = -surplus / expected * f * (1 - f)
-        curvature = surplus / expected * logit_information(CLEARED, f, 1.0)
+        gradient, curvature = made_up * f * (1 - f), made_up * logit_information(CLEARED, f, 1.0)
         if traffic.status[row] == UNLABELLED:
-            pull -= logit_gradient(UNLABELLED, f, chances[row])
-            curvature += logit_information(UNLABELLED, f, chances[row])
-        mass = traffic_weights[row]
-        _accumulate(traffic.inputs, row, mass * pull, mass * curvature, slope, information)
+            gradient += logit_gradient(UNLABELLED, f, label_chances[row])
+            curvature += logit_information(UNLABELLED, f, label_chances[row])
+        count = traffic.counts[row]
+        _accumulate(traffic.inputs, row, count * gradient, count * curvature, slope, information)
     return _solve(information, slope)
 
 
 @kernel
-def _scores(inputs: Inputs, weights: Floats) -> Floats:
+def _add_verdicts(
+    verdicts: Evidence, share: float, weights: Floats, slope: Floats, information: Floats
+) -> None:
+    for row, f in enumerate(scores_of(verdicts.inputs, weights)):
+        count, gradient = share * verdicts.counts[row], logit_gradient(verdicts.status[row], f, 1.0)
+        _accumulate(verdicts.inputs, row, count * gradient, count * f * (1 - f), slope, information)
+
+
+@kernel
+def scores_of(inputs: Inputs, weights: Floats) -> Floats:
     scores = np.zeros(len(inputs))
     for i in range(len(weights)):
         for row in range(len(inputs)):
@@ -107,13 +86,13 @@ def _scores(inputs: Inputs, weights: Floats) -> Floats:
 
 @kernel
 def _accumulate(
-    inputs: Inputs, row: int, pull: float, curvature: float, slope: Floats, information: Floats
+    inputs: Inputs, row: int, gradient: float, curvature: float, slope: Floats, information: Floats
 ) -> None:
     """Only the lower triangle of `information` is kept."""
-    if pull == 0 and curvature == 0:
+    if gradient == 0 and curvature == 0:
         return
     for i in range(len(slope)):
-        slope[i] += pull * inputs[row, i]
+        slope[i] -= gradient * inputs[row, i]
         scaled = curvature * inputs[row, i]
         for j in range(i + 1):
             information[i, j] += scaled * inputs[row, j]

@@ -52,6 +52,11 @@ class Design(NamedTuple):
     def rows(self, codes: Bytes) -> Bytes:
         return np.take(codes, self.slots, axis=-1)
 
+    def by_feature(self, by_slot_in_use: Floats, features: int) -> Floats:
+        spread = np.zeros(features)
+        spread[self.slots] = by_slot_in_use
+        return spread
+
     def weight_name(self, position: int) -> str:
         """V0001 or T0001=A, as in the thesis."""
         if position < len(self.slots):

@@ -1,80 +1,111 @@
-"""The thesis's method behind the interface that a shard drives."""
+"""The thesis's online method as the group's learner.
+
+It steps on every sample and verdict as they come, and now and then gives the scorers a copy of θ.
+"""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
+from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.jit import Bytes, Floats
-from ccrwatch.model.core.learner import Explanation, Lesson, Records, State, Summary
+from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE
-from ccrwatch.model.learners.thesis.adagrad import SCALARS, Parameters
-from ccrwatch.model.learners.thesis.features import LETTERS, Design, slot_terms
-from ccrwatch.model.learners.thesis.replay import COUNTERS, WAITING_PERIODS, Replay, store_capacity
-from ccrwatch.model.learners.thesis.settings import Settings
-from ccrwatch.model.learners.thesis.stream import (
-    Model,
-    learn_case,
-    learn_cleared,
-    margin_of,
-    score_and_learn,
-    score_of,
-    score_rows,
+from ccrwatch.model.learners.released import upgrade_thesis
+from ccrwatch.model.learners.thesis.adagrad import Parameters
+from ccrwatch.model.learners.thesis.features import LETTERS
+from ccrwatch.model.learners.thesis.pace import Pace
+from ccrwatch.model.learners.thesis.predictor import ThesisPredictor, check_arrays
+from ccrwatch.model.learners.thesis.replay import (
+    COUNTERS,
+    WAITING_PERIODS,
+    Replay,
+    labelled_rate,
+    store_capacity,
 )
+from ccrwatch.model.learners.thesis.stream import Model, learn_case, learn_cleared, learn_samples
+from ccrwatch.model.sampling.rule import SamplingRule
 
 _MOST_TURNS_BORROWED = 16  # a new case is learned at once, in the place of a coming replay
+_MOST_SAMPLES_AN_UPDATE = 1024
+_UPDATE_EVERY_MS = HOUR_MS
+
+
+@dataclass
+class _Schedule:
+    """What the predictor has yet to take in."""
+
+    samples: int = 0
+    verdicts: int = 0
+    updated_ms: int = 0
+    typical_score: float = 1.0  # for the sampling rule, which changes only with the predictor
 
 
 class ThesisLearner:
     kind: ClassVar[str] = "thesis"
+    predictor_class: ClassVar[type[Predictor]] = ThesisPredictor
 
     def __init__(self, model: Model, features: int, type_weights: dict[str, float]) -> None:
         """`type_weights` holds c over each case type's own c; other types weigh 1."""
         self.model = model._replace(replay=model.replay.resized(store_capacity(len(model.design.slots))))
         self.features = features
         self.type_weights = type_weights
+        self._pace, self._schedule = Pace(), _Schedule()
+        self._update_predictor(clock_ms=0)
+
+    @property
+    def predictor(self) -> ThesisPredictor:
+        return self._predictor
+
+    @property
+    def sampling_rule(self) -> SamplingRule:
+        return SamplingRule(self._schedule.typical_score, self._pace.threshold)
+
+    def observe(self, samples: Samples) -> None:
+        """A step costs about as much as scoring, so none is left for `work`."""
+        if not len(samples.keys):
+            return
+        times_ms, weights = np.array(samples.times_ms, np.int64), np.array(samples.weights, np.float64)
+        full_weight = max(self._pace.threshold, float(weights.max()))
+        self._pace.count(samples)
+        rows = self.model.design.rows(samples.codes)
+        learn_samples(self.model, rows, times_ms, weights, full_weight, self._pace.least_weight or 1.0)
+        self._schedule.samples += len(rows)
+
+    def work(self, clock_ms: int) -> bool:
+        schedule = self._schedule
+        is_stale = schedule.samples > 0 and clock_ms >= schedule.updated_ms + _UPDATE_EVERY_MS
+        is_due = is_stale or schedule.verdicts > 0 or schedule.samples >= _MOST_SAMPLES_AN_UPDATE
+        if is_due:
+            self._update_predictor(clock_ms)
+        return is_due
 
     @property
     def formulas(self) -> tuple[str, ...]:
-        return ()
+        return self.predictor.formulas
 
     def score(self, codes: Bytes) -> Floats:
-        settings, design, parameters, *_ = self.model
-        return score_rows(settings, design, parameters, design.rows(codes))
+        return self.predictor.score(codes)
 
     def explain(self, codes: Bytes) -> Explanation:
-        settings, design, parameters, *_ = self.model
-        row = design.rows(codes)
-        margin, intercept = margin_of(design, parameters, row), parameters.intercept
-        base = score_of(settings, intercept, parameters.scalars[0])
-        stretch = settings.shrinkage
-        if settings.probit and margin != intercept:  # share the rise in the logit as θᵀx is shared
-            stretch = (score_of(settings, margin, parameters.scalars[0]) - base) / (margin - intercept)
-        return Explanation(
-            base, self._by_feature(stretch * slot_terms(design, parameters.theta, row)), np.empty(0)
-        )
+        return self.predictor.explain(codes)
 
     def step(
         self, records: Records, weight: float, explain_from: float
     ) -> tuple[Floats, dict[int, Explanation]]:
-        rows, clock_ms = self.model.design.rows(records.codes), np.ascontiguousarray(records.clock_ms)
-        logits, explanations = np.empty(len(rows)), {}
-
-        def advance(start: int, end: int, stop_from: float) -> int:
-            part = slice(start, end)
-            return start + score_and_learn(
-                self.model, rows[part], clock_ms[part], float(weight), stop_from, logits[part]
-            )
-
-        done = 0
-        while (done := advance(done, len(rows), float(explain_from))) < len(rows):
-            explanations[done] = self.explain(records.codes[done])
-            done = advance(done, done + 1, np.inf)
-        return logits, explanations
+        logits = self.score(records.codes)
+        explained = {row: self.explain(records.codes[row]) for row in np.flatnonzero(logits >= explain_from)}
+        self.observe(Samples(records.keys, records.clock_ms, np.full(len(logits), weight), records.codes))
+        while len(logits) and self.work(int(records.clock_ms[-1])):
+            pass
+        return logits, {int(row): explanation for row, explanation in explained.items()}
 
     def learn(self, lesson: Lesson) -> None:
         row, replay = self.model.design.rows(lesson.codes), self.model.replay
+        self._schedule.verdicts += not lesson.backlog
         if lesson.status != CASE:
             if not lesson.backlog:
                 learn_cleared(self.model, row)
@@ -94,67 +125,66 @@ class ThesisLearner:
     def summary(self) -> Summary:
         _, design, parameters, replay, _ = self.model
         values, letters = np.split(np.abs(parameters.theta), [len(design.slots)])
-        importance = self._by_feature(values + letters.reshape(-1, LETTERS).max(axis=1))
+        importance = design.by_feature(values + letters.reshape(-1, LETTERS).max(axis=1), self.features)
         return Summary(parameters.c, int(np.count_nonzero(parameters.theta)), replay.stored, importance)
 
-    def _by_feature(self, by_slot_in_use: Floats) -> Floats:
-        spread = np.zeros(self.features)
-        spread[self.model.design.slots] = by_slot_in_use
-        return spread
-
     def state(self) -> State:
-        settings, design, parameters, replay, _ = self.model
-        return {
-            "features": self.features,
+        _, _, parameters, replay, _ = self.model
+        return self._latest_predictor().state() | {
             "type_weights": self.type_weights,
-            "settings": settings._asdict(),
-            "design": design._asdict(),
-            "theta": parameters.theta,
             "squares": parameters.squares,
             "support": parameters.support[: parameters.scalars["support_size"][0]],
-            "scalars": list(parameters.scalars[0].item()),
             "replay": replay.resized(replay.stored)._asdict() | {"counters": list(replay.counters[0].item())},
+            "predictor": self._predictor.state(),
+            "pace": asdict(self._pace),
+            "schedule": asdict(self._schedule),
         }
 
     @classmethod
     def restore(cls, state: State) -> Self:
+        latest = ThesisPredictor.restore(state)
         try:
-            settings, design = Settings(**state["settings"]), Design(**state["design"])
-            scalars = np.array([tuple(state["scalars"])], SCALARS)
+            state = upgrade_thesis(state)
             counters = np.array([tuple(state["replay"]["counters"])], COUNTERS)
             replay = Replay(**state["replay"] | {"counters": counters})
-            _check_arrays(state, design, replay, int(scalars["support_size"][0]))
+            _check(state, latest, replay)
             parameters = Parameters.of(
-                state["theta"], state["squares"], state["support"], scalars, settings.delta
+                latest.theta, state["squares"], state["support"], latest.scalars, latest.settings.delta
             )
-            return cls(Model(settings, design, parameters, replay), state["features"], state["type_weights"])
+            model = Model(latest.settings, latest.design, parameters, replay)
+            learner = cls(model, latest.features, state["type_weights"])
+            learner._predictor = ThesisPredictor.restore(state["predictor"])
+            learner._pace, learner._schedule = Pace(**state["pace"]), _Schedule(**state["schedule"])
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"the thesis learner's state is incomplete: {error}") from error
+        return learner
+
+    def _latest_predictor(self) -> ThesisPredictor:
+        settings, design, parameters, *_ = self.model
+        return ThesisPredictor.of(settings, design, self.features, parameters)
+
+    def _update_predictor(self, clock_ms: int) -> None:
+        self._predictor = self._latest_predictor()
+        settings, _, parameters, replay, _ = self.model
+        case_rate = labelled_rate(replay.counters[0]) / parameters.c
+        hidden_share = max(1 - parameters.c, 1e-6) if settings.given_unlabelled else 1.0
+        self._schedule = _Schedule(updated_ms=clock_ms, typical_score=case_rate * hidden_share)
 
 
-def _check_arrays(state: State, design: Design, replay: Replay, support_size: int) -> None:
-    """Kernels check no bounds, so nothing that they index by may be taken on trust."""
-    slots, stored = len(design.slots), replay.stored
-    expected: list[tuple[Any, type, tuple[int, ...]]] = [
-        (design.slots, np.int64, (slots,)),
-        (design.means, np.float64, (slots,)),
-        (design.scales, np.float64, (slots,)),
-        (design.usual_letters, np.uint8, (slots,)),
-        (state["theta"], np.float64, (design.weights,)),
-        (state["squares"], np.float64, (design.weights,)),
-        (state["support"], np.uint32, (support_size,)),
+def _check(state: State, latest: ThesisPredictor, replay: Replay) -> None:
+    slots, stored = len(latest.design.slots), replay.stored
+    check_arrays(
+        (state["squares"], np.float64, latest.theta.shape),
+        (state["support"], np.uint32, (int(latest.scalars["support_size"][0]),)),
         (replay.rows, np.uint8, (stored, slots)),
         (replay.keys, np.uint64, (stored,)),
         (replay.weights, np.float64, (stored,)),
         (replay.counted, np.bool_, (stored,)),
         (replay.waiting, np.float64, (WAITING_PERIODS,)),
-    ]
+    )
+    support = np.union1d(np.arange(slots), np.flatnonzero(latest.theta))
     if not (
-        all(array.dtype == dtype and array.shape == shape for array, dtype, shape in expected)
-        and np.all((design.slots >= 0) & (design.slots < state["features"]))
-        and np.array_equal(
-            np.sort(state["support"]), np.union1d(np.arange(slots), np.flatnonzero(state["theta"]))
-        )
+        np.array_equal(np.sort(state["support"]), support)
         and stored <= store_capacity(slots)
         and replay.counters["period_ms"][0] > 0
     ):

@@ -1,15 +1,16 @@
-"""The loop of the method: score a record, learn it as unlabelled, and now and then replay a case."""
+"""The loop of the method: learn a record as unlabelled, and now and then replay a case."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
-from ccrwatch.model.core.arithmetic import log, sigmoid
+from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.objective import CLEARED, logit_gradient
 from ccrwatch.model.learners.thesis.adagrad import Parameters, step_gamma, step_intercept, step_theta
 from ccrwatch.model.learners.thesis.features import Design, weighted_sum
 from ccrwatch.model.learners.thesis.likelihood import gradients, link, prior_gradient
+from ccrwatch.model.learners.thesis.predictor import calibrated
 from ccrwatch.model.learners.thesis.replay import Replay, count_record, draw, labelled_rate, oversampling
 from ccrwatch.model.learners.thesis.settings import Settings
 
@@ -26,56 +27,31 @@ class Model(NamedTuple):
 
 
 @kernel
-def score_of(settings: Settings, margin: float, scalars: Any) -> float:
-    """The logit that is published."""
-    logit = _calibrated(settings, link(margin, settings.probit)[0], scalars)
-    return logit + log(1 - scalars.c) if settings.given_unlabelled else logit
-
-
-@kernel
-def _calibrated(settings: Settings, link_logit: float, scalars: Any) -> float:
-    correction: float = scalars.correction
-    return settings.shrinkage * (link_logit + settings.offset) + correction
-
-
-@kernel
 def margin_of(design: Design, parameters: Parameters, row: Bytes) -> float:
     intercept: float = parameters.scalars[0].intercept
     return intercept + weighted_sum(design, parameters.theta, row)
 
 
 @kernel
-def score_rows(settings: Settings, design: Design, parameters: Parameters, rows: Bytes) -> Floats:
-    logits = np.empty(len(rows))
-    for index in range(len(rows)):
-        logits[index] = score_of(settings, margin_of(design, parameters, rows[index]), parameters.scalars[0])
-    return logits
+def learn_samples(
+    model: Model, rows: Bytes, times_ms: Ints, weights: Floats, full_weight: float, least_weight: float
+) -> None:
+    """A sample of `full_weight` takes a whole step, so the steps add up to a uniform sample's."""
+    gain = min(1 / _CALIBRATION_CASES, _LARGEST_NUDGE / least_weight)
+    for index, weight in enumerate(weights):
+        margin = margin_of(model.design, model.parameters, rows[index])
+        count_record(model.replay.counters[0], model.replay.waiting, times_ms[index], weight)
+        _keep_calibrated(model, margin, gain * weight)
+        learn_unlabelled(model, rows[index], margin, weight / full_weight)
 
 
 @kernel
-def score_and_learn(
-    model: Model, rows: Bytes, clock_ms: Ints, weight: float, stop_from: float, logits: Floats
-) -> int:
-    """Fill `logits`. Stops before learning a record that reaches `stop_from`, and returns its row."""
-    settings, design, parameters, replay, _ = model
-    for index in range(len(rows)):
-        margin = margin_of(design, parameters, rows[index])
-        logits[index] = score_of(settings, margin, parameters.scalars[0])
-        if logits[index] >= stop_from:
-            return index
-        count_record(replay.counters[0], replay.waiting, clock_ms[index], weight)
-        _keep_calibrated(model, margin, weight)
-        learn_unlabelled(model, rows[index], margin)
-    return len(rows)
-
-
-@kernel
-def learn_unlabelled(model: Model, row: Bytes, margin: float) -> None:
+def learn_unlabelled(model: Model, row: Bytes, margin: float, weight: float) -> None:
     counters = model.replay.counters[0]
     if counters.stored == 0:
         return  # with no case to balance them, these steps would only erase the model
-    _present(model, row, margin, np.bool_(False), 1.0)
-    counters.cases_due += oversampling(counters, model.settings.case_every)[0]
+    _present(model, row, margin, np.bool_(False), weight)
+    counters.cases_due += weight * oversampling(counters, model.settings.case_every)[0]
     if counters.cases_due >= 1:
         learn_case(model, int(draw(counters) * counters.stored))
 
@@ -109,11 +85,11 @@ def _present(model: Model, row: Bytes, margin: float, is_case: np.bool_, weight:
 
     if settings.learns_c:
         # On the real stream's likelihood: oversampled cases would drown the prior.
-        calibrated = _calibrated(settings, logit, scalars)
-        by_logit, by_gamma = gradients(bool(is_case), calibrated, scalars.c, 1.0, model.live)
-        share = weight / rho if is_case else 1.0
+        real_logit = calibrated(settings, logit, scalars)
+        by_logit, by_gamma = gradients(bool(is_case), real_logit, scalars.c, 1.0, model.live)
+        share = weight / rho if is_case else weight
         prior = prior_gradient(scalars.c, settings.prior_alpha, settings.prior_beta)
-        prior_share = 0.0 if is_case else 1 / max(counters.records, 1.0)  # once per data set
+        prior_share = 0.0 if is_case else weight / max(counters.records, 1.0)  # once per data set
         step_gamma(settings, scalars, share * by_gamma + prior_share * prior, share * by_logit)
 
     step_intercept(settings, scalars, slope)
@@ -125,13 +101,12 @@ def _present(model: Model, row: Bytes, margin: float, is_case: np.bool_, weight:
 
 
 @kernel
-def _keep_calibrated(model: Model, margin: float, weight: float) -> None:
+def _keep_calibrated(model: Model, margin: float, gain: float) -> None:
     """Nudge the correction until cf averages the real rate of labelled cases.
 
     The offset alone would do that if the model were true and θ free of noise.
     """
     scalars, counters = model.parameters.scalars[0], model.replay.counters[0]
     if counters.stored:
-        f = sigmoid(_calibrated(model.settings, link(margin, model.settings.probit)[0], scalars))
-        gain = min(weight / _CALIBRATION_CASES, _LARGEST_NUDGE)
+        f = sigmoid(calibrated(model.settings, link(margin, model.settings.probit)[0], scalars))
         scalars.correction -= gain * (scalars.c * f - labelled_rate(counters))

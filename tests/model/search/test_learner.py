@@ -8,14 +8,14 @@ from scipy.special import expit
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.core.learner import Lesson, Records
+from ccrwatch.model.core.learner import Lesson
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.logistic.fitting import fit
 from ccrwatch.model.learners.logistic.learner import TRAFFIC_ROWS, VERDICT_ROWS, FeatureLearner
-from ccrwatch.model.learners.logistic.memory import Memory, Rows
-from ccrwatch.model.learners.logistic.update import label_chances, newton_step, rank_for_memory
+from ccrwatch.model.learners.logistic.update import Evidence, newton_step
 from ccrwatch.model.scoring.fitted import pack_learner, unpack_learner
 from tests.model.search.world import RECIPE, draw_codes, file_of, history_of, label, values_of
+from tests.model.teaching import catch_up, feed
 
 FORMULAS = ("ratio(amount, income)", "cumulative(balance, 80)", "onehot(country, [203])")
 OLD, NEW = (0.4, 2.0, 0.0), (0.4, 0.0, 2.0)
@@ -44,20 +44,16 @@ def fitted(sampled=1.0):
     return unpack_learner(packed(sampled))
 
 
-def live(learner, codes, labelled, delay_days=DELAY_DAYS, shards=1):
-    """The learner is one of `shards`: it sees that share of the records, and every label."""
-    keys, clock_ms = (
-        np.arange(len(codes), dtype=np.uint64),
-        START_MS + np.arange(len(codes)) * (DAY_MS // A_DAY),
-    )
+def live(learner, codes, labelled, delay_days=DELAY_DAYS):
+    keys = np.arange(len(codes), dtype=np.uint64)
+    clock_ms = START_MS + np.arange(len(codes)) * (DAY_MS // A_DAY)
     for end in range(500, len(codes) + 1, 500):
-        rows = np.arange(end - 500, end, shards)
-        learner.step(Records(keys[rows], clock_ms[rows], codes[rows]), shards, np.inf)
-        due = np.arange(end - 500, end) - delay_days * A_DAY
+        rows, now_ms = np.arange(end - 500, end), int(clock_ms[end - 1])
+        feed(learner, keys[rows], clock_ms[rows], codes[rows])
+        due = rows - delay_days * A_DAY
         for row in due[(due >= 0) & labelled[due.clip(0)]].tolist():
-            learner.learn(
-                Lesson(row, CASE, "", int(clock_ms[row]), codes[row], int(clock_ms[end - 1]), False)
-            )
+            learner.learn(Lesson(row, CASE, "", int(clock_ms[row]), codes[row], now_ms, False))
+        catch_up(learner, now_ms)
     return learner
 
 
@@ -66,19 +62,19 @@ def lesson(key, status=CASE, backlog=False, codes=RISKY):
 
 
 def calibration(learner, codes=PROBE, logits=PROBE_LOGITS):
-    return expit(learner.score(codes)).sum() / expit(logits).sum()
+    return expit(learner.predictor.score(codes)).sum() / expit(logits).sum()
 
 
 @pytest.mark.parametrize("sampled", [1.0, 0.05])
 def test_a_fit_gives_probabilities_in_the_real_stream(sampled):
     assert calibration(fitted(sampled)) == pytest.approx(1, abs=0.1)
-    assert np.abs(fitted(sampled).score(PROBE) - PROBE_LOGITS).mean() < 0.15
+    assert np.abs(fitted(sampled).predictor.score(PROBE) - PROBE_LOGITS).mean() < 0.15
 
 
-@pytest.mark.parametrize(("days", "delay_days", "shards"), [(4, 5, 1), (90, 5, 1), (90, 0, 1), (90, 5, 10)])
-def test_it_stays_calibrated_whenever_labels_come_and_among_shards(days, delay_days, shards):
+@pytest.mark.parametrize(("days", "delay_days"), [(4, 5), (90, 5), (90, 0)])
+def test_it_stays_calibrated_whenever_labels_come(days, delay_days):
     codes, _, labelled = stream(days, OLD, 1)
-    learner = live(fitted(), codes, labelled, delay_days, shards)
+    learner = live(fitted(), codes, labelled, delay_days)
     assert calibration(learner) == pytest.approx(1, abs=0.1)
     top = PROBE_LOGITS > -2
     assert calibration(learner, PROBE[top], PROBE_LOGITS[top]) == pytest.approx(1, abs=0.15)
@@ -86,28 +82,31 @@ def test_it_stays_calibrated_whenever_labels_come_and_among_shards(days, delay_d
 
 def test_its_weights_follow_a_drift():
     codes, logits, labelled = stream(120, NEW, 2)
-    assert np.abs(fitted().score(codes) - logits).mean() > 0.4
-    assert np.abs(live(fitted(), codes, labelled).score(codes) - logits).mean() < 0.15
+    assert np.abs(fitted().predictor.score(codes) - logits).mean() > 0.4
+    assert np.abs(live(fitted(), codes, labelled).predictor.score(codes) - logits).mean() < 0.15
 
 
 def test_a_case_raises_a_score_a_cleared_record_lowers_it_and_forgetting_undoes_either():
-    untouched = fitted().score(RISKY[None])[0]
+    untouched = fitted().predictor.score(RISKY[None])[0]
     codes, _, labelled = stream(1, OLD, 3)
-    expected = live(fitted(), codes, labelled).score(RISKY[None])
+    expected = live(fitted(), codes, labelled).predictor.score(RISKY[None])
     for status, direction in ((CASE, 1), (CLEARED, -1)):
         learner = fitted()
         learner.learn(lesson(2**63 + 1, status))
-        assert direction * (learner.score(RISKY[None])[0] - untouched) > 0.002
+        catch_up(learner, START_MS)
+        assert direction * (learner.predictor.score(RISKY[None])[0] - untouched) > 0.002
         learner.forget(2**63 + 1)
         assert learner.summary().stored_cases == 0
-        assert live(learner, codes, labelled).score(RISKY[None]) == pytest.approx(expected, abs=1e-4)
+        assert live(learner, codes, labelled).predictor.score(RISKY[None]) == pytest.approx(
+            expected, abs=1e-4
+        )
 
 
 def test_a_backlog_moves_nothing_at_once_and_later_teaches_a_pattern_but_not_a_rate():
     learner, (old_codes, _, old_labels) = fitted(), stream(60, NEW, 4)
     for row in np.flatnonzero(old_labels).tolist():
         learner.learn(lesson(10**9 + row, backlog=True, codes=old_codes[row]))
-    assert (learner.score(PROBE) == fitted().score(PROBE)).all()
+    assert (learner.predictor.score(PROBE) == fitted().predictor.score(PROBE)).all()
     codes, _, labelled = stream(4, NEW, 5)
     live(learner, codes, labelled)
     assert calibration(learner) == pytest.approx(calibration(fitted()), abs=0.05)
@@ -120,30 +119,27 @@ def test_its_state_is_bounded():
     for key in range(VERDICT_ROWS + 500):
         learner.learn(lesson(10**9 + key, codes=codes[key]))
     state = learner.state()
-    assert TRAFFIC_ROWS * 0.8 < len(state["traffic"]["rows"][0]) < TRAFFIC_ROWS
+    assert TRAFFIC_ROWS * 0.8 < len(state["traffic"]["keys"]) < TRAFFIC_ROWS
     assert VERDICT_ROWS * 0.8 < learner.summary().stored_cases < VERDICT_ROWS
 
 
-def test_no_cut_or_restore_changes_a_bit_even_once_the_memory_is_full():
-    codes = stream(6, OLD, 7)[0]
-    records = Records(
-        np.arange(len(codes), dtype=np.uint64), START_MS + np.arange(len(codes)) * 400_000, codes
-    )
-    whole, pieces, logits = fitted(), fitted(), []
-    expected = whole.step(records, 3.0, np.inf)[0]
-    for rows in np.split(np.arange(len(codes)), [1, 2, 63, 64, 4000, 4096, 4097, 9999]):
-        logits.append(pieces.step(Records._make(column[rows] for column in records), 3.0, np.inf)[0])
-        pieces = unpack_learner(pack_learner(pieces))
-    assert (np.concatenate(logits) == expected).all()
-    assert pack_learner(pieces) == pack_learner(whole)
+def test_the_sample_is_a_small_part_of_heavy_traffic():
+    learner, codes, sampled = fitted(), stream(10, OLD, 7)[0], []
+    for part in range(50):
+        keys = np.arange(part * len(codes), (part + 1) * len(codes))
+        sampled.append(feed(learner, keys.astype(np.uint64), START_MS + keys * 10, codes)[1])
+    assert 0 < sampled[-1] < 0.01 * len(codes)
+    assert learner.state()["traffic"]["weights"].sum() == pytest.approx(50 * len(codes), rel=0.03)
 
 
 def test_a_score_is_explained_by_formula():
     learner = fitted()
-    explanation = learner.explain(RISKY)
-    assert learner.formulas == ("amount / income", "balance ≥ 80", "country is FR")
+    explanation = learner.predictor.explain(RISKY)
+    assert learner.predictor.formulas == ("amount / income", "balance ≥ 80", "country is FR")
     assert explanation.formula_values.tolist() == [values_of(text, RISKY[None])[0] for text in FORMULAS]
-    assert explanation.base + explanation.contributions.sum() == pytest.approx(learner.score(RISKY[None])[0])
+    assert explanation.base + explanation.contributions.sum() == pytest.approx(
+        learner.predictor.score(RISKY[None])[0]
+    )
     assert explanation.contributions.argmax() == 5
 
 
@@ -167,43 +163,23 @@ def test_a_state_whose_parts_do_not_fit_is_refused():
 
 
 def test_the_learner_imports_no_offline_library():
-    script = "import sys, model.features.learner; print(*sys.modules)"
+    script = "import sys, ccrwatch.model.learners.logistic.learner; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"sklearn", "polars", "jinja2", "matplotlib", "scipy.stats"} & set(loaded)
-
-
-def rows_of(inputs, status, backlog, priorities=None, importances=None):
-    count, ones = len(inputs), np.ones(len(inputs))
-    marks = np.resize(status, count).astype(np.int8), np.resize(backlog, count)
-    ranks = (ones, ones) if priorities is None else (importances, priorities)
-    return Rows(np.arange(count, dtype=np.uint64), np.arange(count), *marks, ones, *ranks, inputs)
-
-
-def test_the_memory_gives_unbiased_sums():
-    logits = np.random.default_rng(0).normal(-5, 2, 200_000)
-    importances, priorities = rank_for_memory(logits, 0.02, 1.0, 0)
-    assert importances == pytest.approx(expit(logits) + 0.02)
-    memory = Memory(4096, 1)
-    memory.offer(
-        rows_of(expit(logits)[:, None].astype(np.float32), UNLABELLED, False, priorities, importances)
-    )
-    assert memory.weights.sum() == pytest.approx(200_000, rel=0.05)
-    assert memory.weights @ memory.rows.inputs[:, 0] == pytest.approx(expit(logits).sum(), rel=0.05)
 
 
 def test_a_newton_step_is_the_one_that_numpy_gives():
     rng = np.random.default_rng(0)
     x, y = (rng.normal(size=(count, 4)).astype(np.float32) for count in (300, 40))
-    traffic = rows_of(x, [UNLABELLED] * 9 + [CASE], False)
-    verdicts = rows_of(y, [CASE, CASE, CLEARED], [False, True])
+    traffic = Evidence(x, np.resize(np.uint8([UNLABELLED] * 9 + [CASE]), 300), rng.uniform(1, 5, 300))
+    status = np.resize(np.uint8([CASE, CASE, CLEARED]), 40)
+    verdicts, backlog = (Evidence(y[rows], status[rows], np.ones(20)) for rows in (slice(20), slice(20, 40)))
     weights, anchor, precision = rng.normal(size=4) / 3, rng.normal(size=4), np.eye(4) + 0.1
-    masses, delays_ms = rng.uniform(1, 5, 300), np.array([10, 100, 200])
-    chances = label_chances(traffic.times_ms, 300, delays_ms, C)
-    assert chances == pytest.approx(C * (300 - traffic.times_ms[:, None] >= delays_ms).mean(axis=1))
-    f, g, is_case = expit(x @ weights), expit(y @ weights), verdicts.status == CASE
-    unlabelled = masses * (traffic.status == UNLABELLED) * chances * f * (1 - f) / (1 - chances * f)
-    made_up = masses * f * (1 - f) * (is_case & verdicts.backlog).sum() / (masses @ f)
+    counts, chances = traffic.counts, rng.uniform(0, C, 300)
+    f, g, is_case = expit(x @ weights), expit(y @ weights), status == CASE
+    unlabelled = counts * (traffic.status == UNLABELLED) * chances * f * (1 - f) / (1 - chances * f)
+    made_up = counts * f * (1 - f) * is_case[20:].sum() / (counts @ f)
     slope = (is_case - g) @ y - (unlabelled + made_up) @ x - precision @ (weights - anchor)
     information = precision + y.T * g * (1 - g) @ y + x.T * (unlabelled * (1 - f) + made_up) @ x
-    step = newton_step(weights, anchor, precision, traffic, masses, chances, verdicts, np.ones(40))
+    step = newton_step(weights, anchor, precision, chances, traffic, verdicts, backlog)
     assert step == pytest.approx(np.linalg.solve(information, slope))

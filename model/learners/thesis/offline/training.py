@@ -14,6 +14,7 @@ from ccrwatch.model.learners.thesis.adagrad import Parameters
 from ccrwatch.model.learners.thesis.features import Design
 from ccrwatch.model.learners.thesis.learner import ThesisLearner
 from ccrwatch.model.learners.thesis.offline.sample import Sample
+from ccrwatch.model.learners.thesis.predictor import score_rows
 from ccrwatch.model.learners.thesis.replay import Replay, store_capacity
 from ccrwatch.model.learners.thesis.settings import Settings
 from ccrwatch.model.learners.thesis.stream import (
@@ -21,7 +22,6 @@ from ccrwatch.model.learners.thesis.stream import (
     learn_cleared,
     learn_unlabelled,
     margin_of,
-    score_rows,
 )
 
 _ROWS_AT_ONCE = 4096
@@ -83,11 +83,9 @@ class Trainer:
     def logits(self, model: Model, chosen: Ints) -> Floats:
         """Of P(case | x), whichever score the learner will publish."""
         settings = model.settings._replace(given_unlabelled=False)
+        theta, scalars = model.parameters.theta, model.parameters.scalars
         return np.concatenate(
-            [
-                score_rows(settings, self.design, model.parameters, self.rows(chunk))
-                for chunk in _chunks(chosen)
-            ]
+            [score_rows(settings, self.design, theta, scalars, self.rows(chunk)) for chunk in _chunks(chosen)]
         )
 
     def learner(self, model: Model) -> ThesisLearner:
@@ -130,6 +128,6 @@ def _gather(codes: Bytes, chosen: Ints, slots: Ints) -> Bytes:
 @kernel
 def _learn_rows(model: Model, rows: Bytes, cleared: Flags) -> None:
     for index in range(len(rows)):
-        learn_unlabelled(model, rows[index], margin_of(model.design, model.parameters, rows[index]))
+        learn_unlabelled(model, rows[index], margin_of(model.design, model.parameters, rows[index]), 1.0)
         if cleared[index]:
             learn_cleared(model, rows[index])
