@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS, Batch
 from ccrwatch.ingest.ccr.layout import Layout
-from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.jit import Flags, Floats, Ints
 from ccrwatch.ingest.simulator.population import (
     CASE_TYPES,
     OLD_TYPES,
@@ -97,7 +97,7 @@ class Simulation:
     def _part(self, chunk: int, start: int, stop: int) -> Part:
         rng = np.random.default_rng([self.seed, chunk])
         numbers = np.arange(chunk * _CHUNK_RECORDS, min((chunk + 1) * _CHUNK_RECORDS, self.records))
-        times_ms = self._times_ms((numbers + rng.random(len(numbers))) / self.records)
+        times_ms = self.times_ms((numbers + rng.random(len(numbers))) / self.records)
         codes = draw_ordinary(self._population, len(numbers), rng)
 
         luck = rng.random(len(numbers))
@@ -105,10 +105,10 @@ class Simulation:
         cases = np.flatnonzero(luck < rates)
         types = np.where(luck[cases] < self.case_rate, rng.integers(len(OLD_TYPES), size=len(cases)), -1)
         add_traits(self._population, codes, cases, types, rng)
-        arrivals_ms = times_ms[cases] + (self.label_delay_ms * rng.uniform(0.5, 1.5, len(cases))).astype(int)
-        is_labelled = rng.random(len(cases)) < self.labelled_share
+        delays_ms, is_labelled = self.draw_labels(len(cases), rng)
+        arrivals_ms = times_ms[cases] + delays_ms
 
-        ids = _scrambled_ids(numbers, self.seed)
+        ids = scrambled_ids(numbers, self.seed)
         part = Part(Batch(ids, times_ms, codes)[start:stop], [], [])
         for case, row in enumerate(cases.tolist()):
             if start <= row < stop:
@@ -121,7 +121,13 @@ class Simulation:
                     part.labels.append((row - start, verdict))
         return part
 
-    def _times_ms(self, progress: Floats) -> Ints:
+    def draw_labels(self, cases: int, rng: np.random.Generator) -> tuple[Ints, Flags]:
+        """How long each case's label takes, and whether it comes at all."""
+        delays_ms = (self.label_delay_ms * rng.uniform(0.5, 1.5, cases)).astype(np.int64)
+        return delays_ms, rng.random(cases) < self.labelled_share
+
+    def times_ms(self, progress: Floats) -> Ints:
+        """When these shares of the stream have passed. Days are busier than nights."""
         day, share_of_day = np.divmod(progress * self.days, 1)
         shares = np.cumsum((0, *_HOURLY_TRAFFIC)) / sum(_HOURLY_TRAFFIC)
         hours = np.interp(share_of_day, shares, np.arange(len(shares)))
@@ -129,7 +135,7 @@ class Simulation:
         return times_ms
 
 
-def _scrambled_ids(numbers: Ints, seed: int) -> NDArray[np.bytes_]:
+def scrambled_ids(numbers: Ints, seed: int) -> NDArray[np.bytes_]:
     """Every step can be undone, so no two records share an id."""
     mixed = numbers.astype(np.uint64) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
     mixed *= np.uint64(0x9E3779B97F4A7C15)
