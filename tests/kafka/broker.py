@@ -55,26 +55,37 @@ class BrokerUnavailableError(Exception):
     pass
 
 
-def kafka_jars():
+def built_once(name, build):
+    """A folder in the cache. If it is not there, `build` gets a scratch folder and returns the one to keep."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ccrwatch"
-    jars = cache / f"kafka-{KAFKA_VERSION}"
-    for tool in ["java"] if jars.is_dir() else ["java", "mvn"]:
+    folder = cache / name
+    for tool in ["java"] if folder.is_dir() else ["java", "mvn"]:
         if not shutil.which(tool):
-            raise BrokerUnavailableError(f"a real broker needs Java 17 and Maven; `{tool}` is not on PATH")
+            raise BrokerUnavailableError(f"{name} needs Java 17 and Maven; `{tool}` is not on PATH")
     cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "kafka.lock").open("w") as lock:
+    with (cache / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # test processes run side by side
-        if jars.is_dir():
-            return jars
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            Path(scratch, "pom.xml").write_text(POM)
-            fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            done = subprocess.run(fetch, cwd=scratch, capture_output=True, text=True)
-            if done.returncode:
-                cause = " ".join((done.stdout + done.stderr).split())[:300]
-                raise BrokerUnavailableError(f"Maven could not fetch Kafka {KAFKA_VERSION}: {cause}")
-            Path(scratch, "jars").rename(jars)
-    return jars
+        if not folder.is_dir():
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                build(Path(scratch)).rename(folder)
+    return folder
+
+
+def maven(scratch, *arguments):
+    done = subprocess.run(["mvn", "-q", "-B", *arguments], cwd=scratch, capture_output=True, text=True)
+    if done.returncode:
+        cause = " ".join((done.stdout + done.stderr).split())[:300]
+        raise BrokerUnavailableError(f"Maven could not fetch what is needed: {cause}")
+
+
+def fetch_jars(scratch, pom=POM):
+    (scratch / "pom.xml").write_text(pom)
+    maven(scratch, "dependency:copy-dependencies", "-DoutputDirectory=jars")
+    return scratch / "jars"
+
+
+def kafka_jars():
+    return built_once(f"kafka-{KAFKA_VERSION}", fetch_jars)
 
 
 def free_port():

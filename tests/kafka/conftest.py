@@ -4,16 +4,28 @@ import pytest
 
 from tests.kafka.broker import Broker, BrokerUnavailableError, kafka_jars
 from tests.kafka.deployment import Deployment
+from tests.kafka.registry import SchemaRegistry, registry_jar
 
 
-@pytest.fixture(scope="session")
-def kafka_installed():
+def fetch_or_skip(fetch):
     try:
-        kafka_jars()
+        fetch()
     except BrokerUnavailableError as error:
         if os.environ.get("CI") == "true":
             pytest.fail(str(error), pytrace=False)
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def kafka_installed():
+    fetch_or_skip(kafka_jars)
+
+
+@pytest.fixture(scope="session")
+def schema_registry():
+    fetch_or_skip(registry_jar)
+    with SchemaRegistry() as registry:
+        yield registry
 
 
 @pytest.fixture(scope="session")
