@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from ccrwatch.ingest.jit import Bytes, Ints, Keys
 from ccrwatch.model.core.statistics import Statistics
 
+Status = NDArray[np.int8]  # UNLABELLED, CASE or CLEARED
+
 
 class Examples(NamedTuple):
     keys: Keys
     times_ms: Ints
     codes: Bytes  # as wide as the statistics
-    status: NDArray[np.int8]  # UNLABELLED, CASE or CLEARED
+    status: Status
     case_types: NDArray[np.bytes_]  # two bytes; empty unless a case has a type
 
 

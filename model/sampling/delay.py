@@ -14,6 +14,11 @@ def usual_delays(median_ms: int) -> Ints:
     return np.full(DELAYS, median_ms, np.int64)
 
 
+def delays_around(median_ms: int) -> Ints:
+    """Waits spread evenly from none to twice the median, for when only that is known."""
+    return (2 * np.arange(DELAYS) + 1) * median_ms // DELAYS
+
+
 def with_delay(delays_ms: Ints, latest_ms: int) -> Ints:
     return np.append(delays_ms[1:], max(latest_ms, 0))
 

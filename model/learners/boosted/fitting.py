@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Floats
 from ccrwatch.model.core.arithmetic import sigmoids
-from ccrwatch.model.core.objective import CASE, UNLABELLED
+from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.core.training import TrainingSet
 from ccrwatch.model.learners.boosted import calibration
 from ccrwatch.model.learners.boosted.importance import importance, typical_score
 from ccrwatch.model.learners.boosted.learner import BoostedLearner, Progress, Setting
-from ccrwatch.model.learners.boosted.memory import DELAYS, LONG_AGO_MS, Memory, capacity_for
+from ccrwatch.model.learners.boosted.memory import Memory, capacity_for
 from ccrwatch.model.learners.boosted.rounds import GROWTH, ROUNDS, base_rate_forest, extend, round_seed
 from ccrwatch.model.learners.boosted.trees.forest import Forest, Scorer, blank_forest, constant_forest
 from ccrwatch.model.learners.boosted.trees.pulls import Evidence
+from ccrwatch.model.sampling.delay import usual_delays
+from ccrwatch.model.sampling.history import draw_by_importance
 from ccrwatch.model.sampling.store import Rows, Store
 
 DEFAULT_C = 0.8
@@ -45,7 +45,7 @@ def fit(history: TrainingSet, c: float = DEFAULT_C, seed: int = 0) -> BoostedLea
     tests = _cross_validate(store.rows, c, seed)
     forest = calibration.calibrated(_boost(_evidence(store.rows, c), seed), tests, float(c))
 
-    memory = Memory(store, np.full(DELAYS, history.label_delay_ms, np.int64), typical=1.0)
+    memory = Memory(store, usual_delays(history.label_delay_ms), typical=1.0)
     memory.thin(capacity, forest, clock_ms=0)
     memory = Memory.restore(memory.state(), len(columns))  # in a store of the live size
     setting = Setting(float(c), history.statistics.features, int(history.end_ms))
@@ -78,26 +78,10 @@ def _boost(evidence: Evidence, seed: int) -> Forest:
 
 def _sample(history: TrainingSet, forest: Forest, capacity: int, seed: int) -> Store:
     """One pass that keeps the records which matter most to `forest`."""
-    features = len(history.statistics.kept)
-    store, scorer = Store(capacity, features), Scorer(forest, np.arange(features))
-    for rows in _read(history):
-        while len(rows.keys):
-            room = store.room
-            store.add(rows.take(slice(room)))
-            rows = rows.take(slice(room, None))
-            if not store.room:
-                held, seed = store.rows, seed + 1
-                scores = sigmoids(scorer(held.codes))
-                store.thin(importance(held, scores, typical_score(held, scores)), capacity * 2 // 3, seed)
-    return store
+    scorer = Scorer(forest, np.arange(len(history.statistics.kept)))
 
+    def importance_of(rows: Rows) -> Floats:
+        scores = sigmoids(scorer(rows.codes))
+        return importance(rows, scores, typical_score(rows, scores))
 
-def _read(history: TrainingSet) -> Iterator[Rows]:
-    for examples in history.read():
-        yield Rows(
-            examples.keys,
-            np.full(len(examples.keys), LONG_AGO_MS),
-            examples.status.astype(np.uint8),
-            np.where(examples.status == UNLABELLED, float(history.unlabelled_weight), 1.0),
-            examples.codes.take(history.statistics.kept, axis=1),
-        )
+    return draw_by_importance(history, importance_of, capacity, seed)

@@ -9,14 +9,12 @@ import numpy as np
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.arithmetic import sigmoids
 from ccrwatch.model.core.learner import State
-from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
+from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.learners.boosted.importance import importance, typical_score
 from ccrwatch.model.learners.boosted.trees.forest import Forest, logits_of
 from ccrwatch.model.learners.boosted.trees.pulls import Evidence, total
+from ccrwatch.model.sampling.delay import DELAYS, arrived_shares, with_delay
 from ccrwatch.model.sampling.store import Rows, Store
-
-LONG_AGO_MS = -(2**60)  # the time of history's rows, whose labels have all come
-DELAYS = 32  # how many of the latest waits for a label are kept
 
 _STORE_BYTES = 3_100_000
 _BYTES_BESIDE_CODES = 25
@@ -75,7 +73,7 @@ class Memory:
         return Evidence(rows.codes, rows.status, rows.weights * np.maximum(maturity, least), c)
 
     def note_delay(self, delay_ms: int) -> None:
-        self.delays_ms = np.append(self.delays_ms[1:], delay_ms)
+        self.delays_ms = with_delay(self.delays_ms, delay_ms)
 
     def assume_traffic_for_a_case(self) -> None:
         """Make up for the unseen records that came with a case, so that the base rate holds."""
@@ -88,7 +86,7 @@ class Memory:
         That is the chance that its label would have come by now.
         """
         rows = self.store.rows
-        maturity = np.searchsorted(np.sort(self.delays_ms), clock_ms - rows.times_ms, side="right") / DELAYS
+        maturity = arrived_shares(rows.times_ms, self.delays_ms, clock_ms)
         maturity[rows.status != UNLABELLED] = 1
         kept = _CASES_PER_ROW * capacity / max(self.cases, 1.0)
         if kept < 1:
@@ -101,13 +99,10 @@ class Memory:
 
     @staticmethod
     def restore(state: State, features: int) -> Memory:
-        rows, store = Rows(**state["rows"]), Store(capacity_for(features), features)
-        shapes = [(len(rows.keys),)] * 4 + [(len(rows.keys), features)]
-        if [column.shape for column in rows] != shapes or len(rows.keys) >= store.capacity:
-            raise ValueError("its stored records do not fit together")
-        if state["delays_ms"].shape != (DELAYS,) or (rows.status > CLEARED).any() or not state["typical"] > 0:
+        store = Store(capacity_for(features), features)
+        store.load(state["rows"])
+        if state["delays_ms"].shape != (DELAYS,) or not state["typical"] > 0:
             raise ValueError("its stored records have values that cannot exist")
-        store.add(rows)
         return Memory(store, state["delays_ms"], state["typical"], state["bar"], state["thinnings"])
 
 

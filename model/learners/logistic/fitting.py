@@ -4,13 +4,14 @@ import numpy as np
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.core.training import TrainingSet
 from ccrwatch.model.formulas.file import FeatureSet, from_json, to_json
 from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.learners.logistic.learner import FeatureLearner, Start
+from ccrwatch.model.sampling.history import draw_balanced
 from ccrwatch.model.search.generation.scales import span_of
 from ccrwatch.model.search.likelihood import PRIOR_PRECISION
-from ccrwatch.model.search.sample import thin
 from ccrwatch.model.search.selection.newton import irls, with_intercept
 
 _MOST_VALUES = 8_000_000  # records × features that the fit holds
@@ -26,7 +27,7 @@ def fit(
     program = Program(chosen.features)
     _check(chosen, program, history, recipe_name)
     c = chosen.c if c is None else c
-    thinning, kept = thin(history, _MOST_VALUES // max(len(chosen.features), 16), seed)
+    thinning, kept = draw_balanced(history, _MOST_VALUES // max(len(chosen.features), 16), seed)
     parts = [(program.evaluate(examples.codes), examples.status) for examples in kept]
     values, status = (np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
     del parts
@@ -50,7 +51,7 @@ def fit(
         deviations=np.sqrt(values**2 @ real / real.sum()),
         weights=fitted.weights,
         information=fitted.information,
-        case_rate=float(history.cases / real.sum()),
+        case_rate=float(real[status == CASE].sum() / real.sum()),
         label_delay_ms=history.label_delay_ms,
         memory_ms=float(max(_SHORTEST_MEMORY_MS, _REMEMBERED_CASES * case_gap_ms)),
     )

@@ -7,8 +7,8 @@ import numpy as np
 from ccrwatch.ingest.jit import Floats, kernel
 from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.objective import CASE, logit_gradient, loss
+from ccrwatch.model.core.training import Status
 from ccrwatch.model.search.likelihood import logit_information
-from ccrwatch.model.search.sample import Status
 
 _MOST_STEPS = 50
 _MOST_HALVINGS = 20

@@ -13,8 +13,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ccrwatch.ingest.jit import Flags, Floats, kernel
+from ccrwatch.model.core.training import Status
 from ccrwatch.model.search.likelihood import PRIOR_PRECISION
-from ccrwatch.model.search.sample import Status
 from ccrwatch.model.search.selection.newton import Fit, irls, with_intercept
 
 Subset = tuple[int, ...]

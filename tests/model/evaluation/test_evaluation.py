@@ -6,8 +6,8 @@ from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_s
 from ccrwatch.model.evaluation.bands import CALIBRATION_EDGES, Bands
 from ccrwatch.model.evaluation.confusion import Confusion
 from ccrwatch.model.evaluation.intervals import auc_estimate, average_precision_estimate, proportion
-from ccrwatch.model.evaluation.maturity import arrived_shares
 from ccrwatch.model.evaluation.ranks import Ranking
+from ccrwatch.model.sampling.delay import arrived_shares
 
 
 def scores(seed, decimals=1):

@@ -8,7 +8,7 @@ from statsmodels.discrete.discrete_model import Logit
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from ccrwatch.model.core.objective import CASE, CLEARED
-from ccrwatch.model.search.sample import Thinning
+from ccrwatch.model.sampling.history import Thinning
 from ccrwatch.model.search.selection.collinearity import belsley_suspects, decompose
 from ccrwatch.model.search.selection.comparison import compare, fold_errors
 from ccrwatch.model.search.selection.greedy import add_del, stepwise

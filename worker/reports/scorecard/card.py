@@ -14,8 +14,8 @@ from ccrwatch.model.formulas.primitives import Scale
 from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.formulas.tree import Feature
 from ccrwatch.model.formulas.words import number_words, words
+from ccrwatch.model.sampling.history import Thinning
 from ccrwatch.model.search.dropped import Dropped, dropped_candidates, dropped_inputs
-from ccrwatch.model.search.sample import Thinning
 from ccrwatch.model.search.search import Search
 from ccrwatch.model.search.selection.collinearity import decompose
 from ccrwatch.worker.reports.scorecard.cut_off import (

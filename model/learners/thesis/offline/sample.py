@@ -9,6 +9,7 @@ import numpy as np
 from ccrwatch.ingest.jit import Flags, Floats, Ints
 from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.core.training import Examples, TrainingSet
+from ccrwatch.model.sampling.history import draw_stratified
 
 _MOST_BYTES = 320 * 2**20  # of the records without a case label; cases get a quarter of it
 _MOST_CASES = 50_000
@@ -57,24 +58,8 @@ class Sample:
 def draw_sample(history: TrainingSet, most_others: int, rng: np.random.Generator) -> Sample:
     """One pass. Keeps a random choice of the cases and of the other records: all, if they fit."""
     rows_that_fit = _MOST_BYTES // history.statistics.features
-    totals = {True: history.cases, False: history.records - history.cases}
-    limits = {True: min(_MOST_CASES, rows_that_fit // 4), False: min(most_others, rows_that_fit)}
-    chosen = {
-        kind: rng.choice(total, min(total, limits[kind]), replace=False) for kind, total in totals.items()
-    }
-    for ranks in chosen.values():
-        ranks.sort()
-
-    seen, parts = dict.fromkeys(totals, 0), []
-    for examples in history.read():
-        kept = []
-        for kind, ranks in chosen.items():
-            rows = np.flatnonzero((examples.status == CASE) == kind)
-            first, last = np.searchsorted(ranks, [seen[kind], seen[kind] + len(rows)])
-            kept.append(rows[ranks[first:last] - seen[kind]])
-            seen[kind] += len(rows)
-        parts.append([column[np.concatenate(kept)] for column in examples])
-
+    limits = min(_MOST_CASES, rows_that_fit // 4), min(most_others, rows_that_fit)
+    thinning, parts = draw_stratified(history, *limits, rng)
     held = Examples(*map(np.concatenate, zip(*parts, strict=True)))
     cases, others = (rng.permutation(np.flatnonzero((held.status == CASE) == kind)) for kind in (True, False))
-    return Sample(held, cases, others, totals[True], totals[False] * history.unlabelled_weight)
+    return Sample(held, cases, others, history.cases, len(others) * thinning.other_weight)

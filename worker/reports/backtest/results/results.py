@@ -7,7 +7,7 @@ from dataclasses import asdict
 import numpy as np
 
 from ccrwatch.ingest.times import format_time
-from ccrwatch.model.evaluation.maturity import MATURE_SHARE, arrived_shares
+from ccrwatch.model.sampling.delay import MATURE_SHARE, arrived_shares
 from ccrwatch.worker.jobs.backtest.replay import Replay
 from ccrwatch.worker.reports.backtest.results import behaviour
 from ccrwatch.worker.reports.backtest.results.detection import Detection, Json
