@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import Batch, id_keys
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Keys
+from ccrwatch.ingest.jit import Flags, Keys
 from ccrwatch.ingest.verdict import Finding, Verdict
 
 NOT_A_CASE = "O0"
@@ -44,21 +45,32 @@ class Labels:
         """A row and a verdict for every label on these records: by row, and then in order of arrival."""
         if not self.by_id:
             return []
-        keys = id_keys(batch.ids)
-        is_labelled = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+        ids = batch.ids
+        if (has_point := np.strings.endswith(ids, b".0")).any():  # a table's reader takes 10.0 for 10
+            ids = np.where(has_point & ~self._holds(ids), np.char.rpartition(ids, b".")[:, 0], ids)
         found = []
-        for row in np.flatnonzero(is_labelled).tolist():
+        for row in np.flatnonzero(self._holds(ids)).tolist():
             time_ms, codes = int(batch.times_ms[row]), batch.codes[row].copy()
             arrivals = [
                 (time_ms + label_delay_ms if label.labelled_at_ms is None else label.labelled_at_ms, label)
-                for label in self.by_id.get(batch.ids[row].decode(), ())
+                for label in self.by_id.get(ids[row].decode(), ())
             ]
             for arrival_ms, label in sorted(arrivals, key=lambda arrival: arrival[0]):
                 verdict = Verdict(
-                    label.id, label.finding, label.case_type, max(arrival_ms, time_ms), time_ms, codes
+                    batch.ids[row].decode(),
+                    label.finding,
+                    label.case_type,
+                    max(arrival_ms, time_ms),
+                    time_ms,
+                    codes,
                 )
                 found.append((row, verdict))
         return found
+
+    def _holds(self, ids: NDArray[np.bytes_]) -> Flags:
+        keys = id_keys(ids)
+        is_held: Flags = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+        return is_held
 
     @cached_property
     def _keys(self) -> Keys:

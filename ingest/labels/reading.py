@@ -17,7 +17,7 @@ from ccrwatch.ingest.verdict import Finding
 MAX_LABELS = 10_000_000
 MAX_CASE_FILE_BYTES = 2 << 30  # all case files together: their records are held in memory
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
 
 
 def case_file_type(path: Path) -> str | None:
@@ -53,7 +53,7 @@ def _label_files(path: Path) -> Iterator[Path]:
         yield path
         return
     files = [
-        file for file in files_in(path) if file.suffix.lower() in _TABLE_SUFFIXES or case_file_type(file)
+        file for file in files_in(path) if file.name.lower().endswith(_TABLE_SUFFIXES) or case_file_type(file)
     ]
     if not files:
         raise InputError(

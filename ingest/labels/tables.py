@@ -11,12 +11,19 @@ from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label
 from ccrwatch.ingest.spreadsheet import from_text_cell
-from ccrwatch.ingest.tables.cells import FLAGS, LABEL_NAMES, MISSING, column_key, level_key
+from ccrwatch.ingest.tables.cells import LABEL_NAMES, MISSING, column_key, level_key, name_words
 from ccrwatch.ingest.tables.columns import ColumnReader, record_ids, texts
+from ccrwatch.ingest.tables.numbers import label_key
 from ccrwatch.ingest.tables.table import Table
 from ccrwatch.ingest.verdict import Finding
 
 _FINDINGS = {"": Finding.CASE} | {finding.value: finding for finding in Finding}
+_LABEL_WORDS = LABEL_NAMES | {"chargeback", "outcome", "flag", "bad", "suspicious", "anomaly", "confirmed"}
+_NOT_A_CASE_WORDS = re.compile(
+    r"legit(imate)?|genuine|good|ok|normal|clean|valid|benign|cleared|negative|false[ _-]?(positive|alarm)"
+    r"|(no[nt]?)[ _-]?(a )?(fraud(ulent)?|case)|nein|non|falsch|faux|falso"
+)
+_FEW_VALUES = 6
 
 
 def read_label_table(path: Path) -> Iterator[Label]:
@@ -25,10 +32,15 @@ def read_label_table(path: Path) -> Iterator[Label]:
     id_column = table.require("id")
     type_column, verdict_column = table.find("case_type"), table.find("verdict")
     time_column = table.find("labelled_at") or table.find("labeled_at")
+    others = [name for name in table.columns if name not in (id_column, type_column, time_column)]
+    seen: dict[str, set[str]] = {} if verdict_column else {name: set() for name in others}
     for frame in table.frames():
-        if not verdict_column:
-            _refuse_non_cases(reader, frame)
+        for name, values in seen.items():
+            if len(values) <= _FEW_VALUES:
+                values.update(texts(frame[name]).unique(maintain_order=True).head(_FEW_VALUES + 1))
         ids = record_ids(reader, frame, id_column, MAX_ID_BYTES + 1)  # with room for an apostrophe
+        if ids.str.contains(r"^[0-9]+\.0$").all():  # pandas writes whole numbers so once a column had a gap
+            ids = ids.str.strip_suffix(".0")
         for record_id, finding, case_type, time_ms in zip(
             ids.to_list(),
             _findings(reader, frame, verdict_column),
@@ -40,6 +52,12 @@ def read_label_table(path: Path) -> Iterator[Label]:
                 yield Label(from_text_cell(record_id), finding, case_type, time_ms)
             elif finding != Finding.CASE:
                 yield Label(from_text_cell(record_id), finding, "", time_ms)
+    for name, values in seen.items():
+        if _marks_non_cases(name, values, is_alone=len(others) == 1):
+            raise InputError(
+                f"{path}: column {name!r} marks some rows as not cases, but every row of a labels table "
+                "is a case: remove those rows, or add a verdict column that says case or cleared"
+            )
 
 
 def _keywords(frame: pl.DataFrame, column: str | None) -> list[str]:
@@ -76,11 +94,14 @@ def _times_ms(reader: ColumnReader, frame: pl.DataFrame, column: str | None) -> 
     return [None if math.isnan(time_ms) else int(time_ms) for time_ms in times_ms.tolist()]
 
 
-def _refuse_non_cases(reader: ColumnReader, frame: pl.DataFrame) -> None:
-    """Every row of a labels table is a case, so a table of all records with a 0/1 column is a mistake."""
-    for column in reader.table.columns:
-        if column_key(column) in LABEL_NAMES and False in map(FLAGS.get, _keywords(frame, column)):
-            raise InputError(
-                f"{reader.table.path}: column {column!r} marks some rows as not cases, but every row of a "
-                "labels table is a case: remove those rows, or add a verdict column that says cleared"
-            )
+def _marks_non_cases(name: str, values: set[str], is_alone: bool) -> bool:
+    """Every row of a labels table is a case, so a table of all records with a flag is a mistake."""
+    keys = set(map(label_key, values))
+    filled = {key for key in keys if key not in MISSING}
+    has_no = False in keys or any(isinstance(key, str) and _NOT_A_CASE_WORDS.fullmatch(key) for key in keys)
+    words = name_words(name)
+    if column_key(name) in LABEL_NAMES or (words and words[-1] in _LABEL_WORDS) or words == ["y"]:
+        return has_no or 1 < len(keys) <= _FEW_VALUES
+    is_flag = filled in ({True, False}, {True, -1}, {False, -1}) or (is_alone and filled == {True} != keys)
+    has_only_words = all(isinstance(key, str) for key in filled)
+    return is_flag or (has_no and has_only_words and 1 < len(filled) <= _FEW_VALUES)

@@ -1,5 +1,6 @@
 """Blocks of a table's rows as codes, with a tally of the cells that did not fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,8 @@ from ccrwatch.ingest import codes
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
-from ccrwatch.ingest.recipe.features import NUMERIC, RELATIVE_DATE, UNSEEN_LEVEL, Levels, Scale
+from ccrwatch.ingest.privacy import quoted
+from ccrwatch.ingest.recipe.features import NUMERIC, RELATIVE_DATE, TIME_OF_DAY, UNSEEN_LEVEL, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.ingest.tables.columns import ColumnReader, texts
@@ -31,7 +33,11 @@ class Coder:
         self.numeric_columns = [
             column
             for column, feature in zip(self._columns, recipe.features, strict=True)
-            if isinstance(feature, Scale) and feature.kind == NUMERIC and not feature.unit
+            if isinstance(feature, Scale)
+            and feature.kind == NUMERIC
+            and not feature.unit
+            and not feature.words
+            and reader.decimal_of(column) == "point"
         ]
         self._steps = {
             slot: _padded_steps(feature)
@@ -47,7 +53,7 @@ class Coder:
             if isinstance(feature, Scale):
                 self._code_scale(feature, slot, frame, times_ms, by_slot[slot])
             else:
-                by_slot[slot] = _level_codes(feature, frame[self._columns[slot]])
+                by_slot[slot] = _codes_of(feature.code, frame[self._columns[slot]])
                 for code in (UNSEEN_LEVEL, codes.TECHNICAL_ERROR):
                     self._tally(slot, code, frame, np.flatnonzero(by_slot[slot] == code))
             self._filled_cells[slot] += np.count_nonzero(by_slot[slot])
@@ -77,27 +83,32 @@ class Coder:
     ) -> None:
         if feature.kind == NUMERIC:
             values, unreadable = self._reader.numbers(frame, self._columns[slot], feature.unit)
+        elif feature.kind == TIME_OF_DAY:
+            values, unreadable = self._reader.clock_s(frame, self._columns[slot])
         else:
-            moments_ms, unreadable = self._reader.moments_ms(frame, self._columns[slot])
+            moments_ms, unreadable = self._reader.moments_ms(frame, self._columns[slot], feature.date_style)
             origins_ms = times_ms if feature.kind == RELATIVE_DATE and times_ms is not None else 0
             values = (moments_ms - origins_ms) / DAY_MS
         _look_up(values.copy(), *self._steps[slot], out)
-        out[unreadable] = codes.TECHNICAL_ERROR
-        self._tally(slot, codes.TECHNICAL_ERROR, frame, unreadable)
+        if len(unreadable):
+            out[unreadable] = _codes_of(feature.word_code, frame[self._columns[slot]].gather(unreadable))
+            self._tally(
+                slot, codes.TECHNICAL_ERROR, frame, unreadable[out[unreadable] == codes.TECHNICAL_ERROR]
+            )
 
     def _tally(self, slot: int, code: int, frame: pl.DataFrame, rows: Ints) -> None:
         if len(rows):
             row = int(rows[0])
             cell = texts(frame[self._columns[slot]].slice(row, 1))[0]
-            example = f"{cell[:60]!r} on {self._reader.table.place(frame[PLACE][row])}"
+            example = f"{quoted(cell)} on {self._reader.table.place(frame[PLACE][row])}"
             self._misfits.setdefault((slot, code), _Misfits(example)).count += len(rows)
 
 
-def _level_codes(feature: Levels, column: pl.Series) -> Bytes:
+def _codes_of(code: Callable[[str], int], column: pl.Series) -> Bytes:
     if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
         column = column.cast(pl.String)
     distinct = column.unique()
-    level_codes = pl.Series([feature.code(as_text(value)) for value in distinct.to_list()], dtype=pl.UInt8)
+    level_codes = pl.Series([code(as_text(value)) for value in distinct.to_list()], dtype=pl.UInt8)
     return column.replace_strict(distinct, level_codes).to_numpy()
 
 

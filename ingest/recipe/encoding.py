@@ -21,9 +21,10 @@ from ccrwatch.ingest.labels import Label
 from ccrwatch.ingest.recipe.coding import Coder
 from ccrwatch.ingest.recipe.rows import cases_of, record_order, times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
 from ccrwatch.ingest.tables.columns import ColumnReader, record_ids
 from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.ingest.tables.table import Table
 from ccrwatch.ingest.times import format_time
 
@@ -52,9 +53,7 @@ class EncodedTable:
         self._table = Table(
             path, [*recipe.feature_names, *filter(None, (recipe.id_column, recipe.time_column))]
         )
-        self._reader = ColumnReader(
-            self._table, settings.decimal, settings.date_order, recipe.decimal, recipe.date_order
-        )
+        self._reader = ColumnReader(self._table, settings.decimal, settings.date_order, recipe.spelling)
         with tempfile.TemporaryFile(dir=scratch) as spool:
             rows = self._read(spool)
             self._codes: Bytes = np.memmap(spool, np.uint8, "r", shape=(rows.height, len(recipe.features)))
@@ -89,13 +88,13 @@ class EncodedTable:
         )
         coder = Coder(reader, recipe)
         blocks = []
-        for frame in table.frames(coder.numeric_columns if reader.decimal == "point" else ()):
+        for frame in table.frames(coder.numeric_columns):
             block: dict[str, object] = {"place": frame[PLACE]}
             times_ms = None
             if id_column:
                 block["id"] = record_ids(reader, frame, id_column, recipe.id_bytes)
             if time_column:
-                block["time_ms"] = times_ms = times_ms_of(reader, frame, time_column, recipe.time_unit_ms)
+                block["time_ms"] = times_ms = times_ms_of(reader, frame, time_column, recipe.time_style)
             if label_column:
                 block["is_case"] = cases_of(reader, frame, label_column, recipe.positive)
             spool.write(coder.codes(frame, times_ms).data)

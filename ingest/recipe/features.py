@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import sys
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,11 +15,15 @@ import numpy as np
 from ccrwatch.ingest import codes
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.ingest.tables.cells import FLAGS, MISSING, level_key
+from ccrwatch.ingest.privacy import mask_cards
+from ccrwatch.ingest.tables.cells import FLAGS, MISSING, as_text, level_key
+from ccrwatch.ingest.tables.moments import SERIAL_ORIGIN_MS, USUAL_LAST_YEAR, DateStyle
+from ccrwatch.ingest.tables.numbers import label_key
 from ccrwatch.ingest.times import format_time
 
-NUMERIC, DATE, RELATIVE_DATE = "numeric", "date", "relative date"
+NUMERIC, DATE, RELATIVE_DATE, TIME_OF_DAY = "numeric", "date", "relative date", "time of day"
 NOMINAL, ORDINAL, BOOLEAN = "nominal", "ordinal", "boolean"
+SERIAL = "serial"  # the unit of dates that are a spreadsheet's day numbers
 
 UNSEEN_LEVEL = codes.ABOVE_MAXIMUM  # levels run from common to rare, and this one is rarer than all
 _LEVELS_SHOWN = 3
@@ -25,7 +31,10 @@ _LEVELS_SHOWN = 3
 
 @dataclass(frozen=True)
 class Scale:
-    """A column of numbers. A date counts days from 1970, and a relative date from the record's time."""
+    """A column of numbers.
+
+    A date counts days from 1970, a relative date days from the record's time, and a time of day seconds.
+    """
 
     column: str
     kind: str
@@ -34,6 +43,8 @@ class Scale:
     maximum: float  # where the last bin ends
     is_whole: bool = False
     unit: str = ""  # typed after each number, as in "12 kg"
+    words: dict[int, str] = field(default_factory=dict)  # by spare code: what stands for a number, as NO_HIT
+    last_year: int = USUAL_LAST_YEAR  # the latest that a date's two digits can mean
 
     def __post_init__(self) -> None:
         edges, tops = list(self.bins.values()), list(self.top_values.values())
@@ -47,6 +58,11 @@ class Scale:
             codes.FIRST_TOP_VALUE <= code <= codes.LAST_TOP_VALUE for code in self.top_values
         ):
             raise ValueError(f"{self.column!r} has bins outside 1–200 or top values outside 201–210")
+        if type(self.last_year) is not int or not all(
+            codes.FIRST_SPARE <= code <= codes.LAST_SPARE and isinstance(word, str)
+            for code, word in self.words.items()
+        ):
+            raise ValueError(f"{self.column!r} has words outside 211–250, or a last_year that is no year")
 
     @cached_property
     def steps(self) -> tuple[list[float], list[int]]:
@@ -64,7 +80,22 @@ class Scale:
     @property
     def rule(self) -> object:
         """All that decides a code."""
-        return self.top_values, self.bins, self.maximum, self.unit
+        rule = self.top_values, self.bins, self.maximum, self.unit
+        return (
+            (*rule, self.words, self.last_year) if self.words or self.last_year != USUAL_LAST_YEAR else rule
+        )
+
+    @property
+    def date_style(self) -> DateStyle:
+        return date_style(self.unit, self.last_year)
+
+    @cached_property
+    def _word_codes(self) -> dict[str, int]:
+        return {level_key(word): code for code, word in self.words.items()}
+
+    def word_code(self, text: str) -> int:
+        """The code of a cell that is no number."""
+        return self._word_codes.get(level_key(text), codes.TECHNICAL_ERROR)
 
     def code(self, value: float) -> int:
         thresholds, step_codes = self.steps
@@ -81,8 +112,12 @@ class Scale:
         elif code == codes.ABOVE_MAXIMUM:
             text = f"{'after' if self.kind == DATE else 'above'} {self._format(self.maximum)}"
         else:
-            return codes.describe_code(code)
-        return f"{text} days from the record" if self.kind == RELATIVE_DATE else f"{text} {self.unit}".strip()
+            return self.words.get(code) or codes.describe_code(code)
+        return self._with_unit(text)
+
+    def show(self, value: float) -> str:
+        """One value, with its unit."""
+        return self._with_unit(self._format(value))
 
     def values(self) -> Floats:
         values = np.full(codes.CODES, np.nan)
@@ -97,7 +132,13 @@ class Scale:
         highs = [edge - self.is_whole for edge in edges[1:]] + [self.maximum]
         return dict(zip(self.bins, zip(edges, highs, strict=True), strict=True))
 
+    def _with_unit(self, text: str) -> str:
+        unit = {NUMERIC: self.unit, RELATIVE_DATE: "days from the record"}.get(self.kind, "")
+        return f"{text} {unit}".strip()
+
     def _format(self, value: float) -> str:
+        if self.kind == TIME_OF_DAY:
+            return format_time(int(value) * 1000)[11:19]
         if self.kind == DATE:
             return format_time(round(value * DAY_MS)).removesuffix("T00:00:00Z")
         if self.kind == RELATIVE_DATE:
@@ -113,9 +154,10 @@ class Levels:
     column: str
     kind: str
     levels: dict[int, list[str]] = field(default_factory=dict)  # by code
+    hashed: dict[int, list[str]] = field(default_factory=dict)  # by code: the `level_hash` of further levels
 
     def __post_init__(self) -> None:
-        for code, names in self.levels.items():
+        for code, names in (*self.levels.items(), *self.hashed.items()):
             is_text = isinstance(names, list) and names and all(isinstance(name, str) for name in names)
             if not is_text or not codes.FIRST_BIN <= code <= codes.LAST_TOP_VALUE:
                 raise ValueError(f"the levels of {self.column!r} are not lists of text under codes 1–210")
@@ -123,18 +165,28 @@ class Levels:
     @property
     def rule(self) -> object:
         """All that decides a code."""
-        return sorted(self._codes.items())
+        rule = sorted(self._codes.items())
+        return (rule, sorted(self._hash_codes.items())) if self.hashed else rule
 
     def code(self, text: str) -> int:
-        unknown = codes.TECHNICAL_ERROR if self.kind == BOOLEAN else UNSEEN_LEVEL
-        return self._codes.get(level_key(text), unknown)
+        key = level_key(text)
+        if key in self._codes:
+            return self._codes[key]
+        if self.kind == BOOLEAN:
+            flag = label_key(text)
+            return self._codes[str(flag).lower()] if isinstance(flag, bool) else codes.TECHNICAL_ERROR
+        if self.hashed:
+            return self._hash_codes.get(level_hash(key), UNSEEN_LEVEL)
+        return self._float_codes.get(key, UNSEEN_LEVEL)
 
     def describe(self, code: int) -> str:
-        if code not in self.levels:
-            return "a level not seen before" if code == UNSEEN_LEVEL else codes.describe_code(code)
-        names = self.levels[code]
-        more = f" or {len(names) - _LEVELS_SHOWN:,} more" if len(names) > _LEVELS_SHOWN else ""
-        return ", ".join(names[:_LEVELS_SHOWN]) + more
+        names, hidden = self.levels.get(code, []), len(self.hashed.get(code, ()))
+        if names:
+            others = len(names[_LEVELS_SHOWN:]) + hidden
+            return mask_cards(", ".join(names[:_LEVELS_SHOWN])) + (f" or {others:,} more" if others else "")
+        if hidden:
+            return f"hashed level {code}" if hidden == 1 else f"one of {hidden:,} hashed levels ({code})"
+        return "a level not seen before" if code == UNSEEN_LEVEL else codes.describe_code(code)
 
     def values(self) -> Floats:
         values = np.full(codes.CODES, np.nan)
@@ -150,6 +202,28 @@ class Levels:
                 word: known.get(str(flag).lower(), codes.TECHNICAL_ERROR) for word, flag in FLAGS.items()
             }
         return dict.fromkeys([""] if self.kind == NOMINAL else MISSING, codes.EMPTY) | known
+
+    @cached_property
+    def _hash_codes(self) -> dict[str, int]:
+        return {digest: code for code, digests in self.hashed.items() for digest in digests}
+
+    @cached_property
+    def _float_codes(self) -> dict[str, int]:
+        """Recipes of format 1 hold a 32-bit 9.99 as the level 9.989999771118164."""
+        found = {}
+        for key, code in self._codes.items():
+            with suppress(ValueError):
+                if key == repr(float(key)):
+                    found[as_text(float(key))] = code
+        return found
+
+
+def level_hash(key: str) -> str:
+    return hashlib.blake2b(key.encode(errors="replace"), digest_size=8, person=b"ccrwatch").hexdigest()
+
+
+def date_style(unit: str, last_year: int) -> DateStyle:
+    return DateStyle(None, DAY_MS, SERIAL_ORIGIN_MS) if unit == SERIAL else DateStyle(last_year=last_year)
 
 
 Feature = Scale | Levels

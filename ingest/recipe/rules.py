@@ -6,17 +6,16 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgpack
 import numpy as np
 
-from ccrwatch.ingest import codes
 from ccrwatch.ingest.batch import DAY_MS, Batch
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import encode
@@ -30,15 +29,27 @@ from ccrwatch.ingest.recipe.features import (
     NUMERIC,
     ORDINAL,
     RELATIVE_DATE,
+    TIME_OF_DAY,
     Feature,
     Levels,
     Scale,
 )
-from ccrwatch.ingest.tables import cells
-from ccrwatch.ingest.tables.cells import AmbiguousError, DateOrder, DecimalMark, as_text, column_key
+from ccrwatch.ingest.tables.cells import AmbiguousError, as_text, column_key
+from ccrwatch.ingest.tables.floats import as_written
+from ccrwatch.ingest.tables.moments import (
+    USUAL_LAST_YEAR,
+    DateOrder,
+    DateStyle,
+    parse_clock_s,
+    parse_moment_ms,
+)
+from ccrwatch.ingest.tables.numbers import DecimalMark, parse_number
+from ccrwatch.ingest.tables.spelling import Spelling
 
-FORMAT = "ccrwatch-recipe 1"
+FORMAT_1, FORMAT = "ccrwatch-recipe 1", "ccrwatch-recipe 2"
 MAX_RECIPE_BYTES = 256 << 20
+
+_UNSAID: list[tuple[str, object]] = [("words", {}), ("hashed", {}), ("last_year", USUAL_LAST_YEAR)]
 
 Row = Mapping[str, object]
 
@@ -50,18 +61,32 @@ class Recipe:
     id_bytes: int = Layout.id_bytes
     time_column: str | None = None
     time_unit_ms: int | None = None  # what the time column counts, if it holds plain numbers
+    time_origin_ms: int = 0  # and from when
     label_column: str | None = None
-    positive: str | None = None  # the label of a case; None stands for 1, true and yes
+    positive: tuple[str, ...] = ()  # the labels of a case; none stands for 1, true and yes
     seed: int = 0  # orders the rows of a table without a time column
     decimal: DecimalMark | None = None  # how the recipe's own table is spelled
     date_order: DateOrder | None = None
+    decimal_by_column: dict[str, DecimalMark] = field(default_factory=dict)
+    date_order_by_column: dict[str, DateOrder] = field(default_factory=dict)
     own_table: tuple[int, ...] = ()  # tells that table from others: its rows, one row, that row's checksum
+    format: str = FORMAT
 
     @cached_property
     def name(self) -> str:
         """Changes with any rule that affects a code, and with nothing else."""
         rules = [(column_key(feature.column), feature.kind, feature.rule) for feature in self.features]
-        return f"table-{hashlib.sha256(msgpack.packb(rules)).hexdigest()[:12]}"
+        packed = msgpack.packb(rules if self.format == FORMAT_1 else (self.format, rules))
+        return f"table-{hashlib.sha256(packed).hexdigest()[:12]}"
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        by_column = self.decimal_by_column, self.date_order_by_column
+        return Spelling(self.decimal, self.date_order, *by_column, is_format_1=self.format == FORMAT_1)
+
+    @property
+    def time_style(self) -> DateStyle:
+        return DateStyle(None, self.time_unit_ms, self.time_origin_ms)
 
     @property
     def feature_names(self) -> list[str]:
@@ -69,7 +94,7 @@ class Recipe:
 
     @property
     def kinds(self) -> list[str]:
-        """For each feature: numeric, date, relative date, nominal, ordinal or boolean."""
+        """For each feature: numeric, date, relative date, time of day, nominal, ordinal or boolean."""
         return [feature.kind for feature in self.features]
 
     @cached_property
@@ -104,10 +129,25 @@ class Recipe:
             [self._code(feature, _cell(row, feature.column), time_ms) for feature in self.features], np.uint8
         )
 
+    def value(self, feature: Scale, cell: object, time_ms: int) -> float:
+        """The number that a cell is binned by. Raises ValueError if it cannot be read."""
+        if feature.kind == TIME_OF_DAY:
+            return parse_clock_s(as_text(cell))
+        if feature.kind != NUMERIC:
+            origin_ms = time_ms if feature.kind == RELATIVE_DATE else 0
+            return (self._moment_ms(feature.column, as_text(cell), feature.date_style) - origin_ms) / DAY_MS
+        if isinstance(cell, float | np.floating):
+            number = cell
+        elif isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64):
+            number = float(cell)
+        else:
+            number = parse_number(as_text(cell), self.spelling.decimal_of(feature.column), feature.unit)
+        return float(number) if self.format == FORMAT_1 else as_written(number)
+
     def _time_ms(self, row: Row, time: object) -> int:
         text = as_text(_cell(row, self.time_column, "time") if time is None else time)
         try:
-            time_ms = cells.parse_moment_ms(text, self.date_order, self.time_unit_ms)
+            time_ms = self._moment_ms(self.time_column or "", text, self.time_style)
         except ValueError:
             time_ms = math.nan
         if not FIRST_MS <= time_ms <= LAST_MS:
@@ -118,23 +158,19 @@ class Recipe:
         if isinstance(feature, Levels):
             return feature.code(as_text(value))
         try:
-            if feature.kind != NUMERIC:
-                origin_ms = time_ms if feature.kind == RELATIVE_DATE else 0
-                return feature.code(
-                    (cells.parse_moment_ms(as_text(value), self.date_order) - origin_ms) / DAY_MS
-                )
-            if isinstance(value, float | Real | Decimal):
-                return feature.code(float(value))
-            return feature.code(cells.parse_number(as_text(value), self.decimal, feature.unit))
+            return feature.code(self.value(feature, value, time_ms))
         except AmbiguousError:
             raise InputError(
                 f"{feature.column} {value!r} has two readings; pass a number or a date, not text"
             ) from None
         except ValueError:
-            return codes.TECHNICAL_ERROR
+            return feature.word_code(as_text(value))
+
+    def _moment_ms(self, column: str, text: str, style: DateStyle) -> float:
+        return parse_moment_ms(text, style._replace(order=self.spelling.date_order_of(column, text)))
 
     def to_json(self) -> str:
-        settings = {"format": FORMAT, "name": self.name} | _as_dict(self)
+        settings = {"format": self.format, "name": self.name} | _as_dict(self)
         del settings["features"]
         features = ",\n".join(
             f"    {{\n{_json_lines(_as_dict(feature), 6)}\n    }}" for feature in self.features
@@ -146,11 +182,13 @@ class Recipe:
         """The name is worked out afresh, so a recipe that was edited by hand gets a new one."""
         try:
             settings = json.loads(text)
-            if not isinstance(settings, dict) or settings.pop("format", None) != FORMAT:
+            if not isinstance(settings, dict) or settings.get("format") not in (FORMAT_1, FORMAT):
                 raise ValueError(f'it lacks "format": "{FORMAT}"')
             settings.pop("name", None)
             settings["features"] = tuple(map(_feature_from, settings["features"]))
             settings["own_table"] = tuple(map(int, settings.get("own_table", ())))
+            positive = settings.get("positive") or ()
+            settings["positive"] = (positive,) if isinstance(positive, str) else tuple(positive)
             recipe = Recipe(**settings)
             recipe._check()
         except KeyError as error:
@@ -161,11 +199,15 @@ class Recipe:
 
     def _check(self) -> None:
         _ = self.layout  # checks id_bytes, the number of features and their names
-        names = [self.id_column, self.time_column, self.label_column, self.positive]
+        names = [self.id_column, self.time_column, self.label_column, *self.positive]
         if not all(isinstance(name, str | None) for name in names):
             raise ValueError("a column's name or the positive label is not text")
         if not all(type(count) is int and count >= 0 for count in (self.seed, self.time_unit_ms or 0)):
             raise ValueError("seed and time_unit_ms must be whole numbers")
+        marks = {self.decimal, *self.decimal_by_column.values()} - {None, *get_args(DecimalMark)}
+        orders = {self.date_order, *self.date_order_by_column.values()} - {None, *get_args(DateOrder)}
+        if marks or orders or type(self.time_origin_ms) is not int:
+            raise ValueError("a decimal mark, a date order or time_origin_ms is not one")
         if RELATIVE_DATE in self.kinds and self.time_column is None:
             raise ValueError("a relative date needs a time_column")
 
@@ -198,7 +240,8 @@ def _cell(row: Row, column: str | None, argument: str = "") -> object:
 
 
 def _as_dict(rules: Feature | Recipe) -> dict[str, Any]:
-    return {field.name: getattr(rules, field.name) for field in fields(rules)}
+    settings = {each.name: getattr(rules, each.name) for each in fields(rules)}
+    return {name: value for name, value in settings.items() if (name, value) not in _UNSAID}
 
 
 def _json_lines(settings: dict[str, Any], indent: int) -> str:
@@ -210,11 +253,16 @@ def _json_lines(settings: dict[str, Any], indent: int) -> str:
 
 def _feature_from(rules: dict[str, Any]) -> Feature:
     if rules["kind"] in (NOMINAL, ORDINAL, BOOLEAN):
-        rules["levels"] = {int(code): names for code, names in rules["levels"].items()}
+        rules["levels"], rules["hashed"] = _by_code(rules["levels"]), _by_code(rules.get("hashed", {}))
         return Levels(**rules)
-    if rules["kind"] not in (NUMERIC, DATE, RELATIVE_DATE):
+    if rules["kind"] not in (NUMERIC, DATE, RELATIVE_DATE, TIME_OF_DAY):
         raise ValueError(f"{rules['kind']!r} is not a kind of feature")
     for name in ("top_values", "bins"):
         rules[name] = {int(code): float(value) for code, value in rules[name].items()}
     rules["maximum"] = float(rules["maximum"])
+    rules["words"] = _by_code(rules.get("words", {}))
     return Scale(**rules)
+
+
+def _by_code(rules: dict[str, Any]) -> dict[int, Any]:
+    return {int(code): rule for code, rule in rules.items()}

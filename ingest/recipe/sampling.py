@@ -12,7 +12,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.recipe.rows import cases_of, record_order, times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.columns import ColumnReader, record_ids
+from ccrwatch.ingest.tables.columns import ColumnReader, record_ids, texts
 from ccrwatch.ingest.tables.delimited import PLACE
 
 MAX_SAMPLE_ROWS = 200_000
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     table_rows: int
     rows_in_range: int
     longest_id_bytes: int
-    cases: int  # in the whole table
+    case_labels: set[str]  # as typed, in the whole table
 
 
 def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range, numeric: Collection[str]) -> Sample:
@@ -36,16 +36,18 @@ def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range, numeric: Col
         raise InputError("without --time, --from and --to must be percentages, such as 60%")
     time_column = roles.time_column if bounds != Range() else None
     places, times_ms = [], []
-    longest_id_bytes = cases = 0
+    longest_id_bytes = 0
+    case_labels: set[str] = set()
     for frame in table.skim([name for name in (roles.id_column, time_column, roles.label_column) if name]):
         places.append(frame[PLACE].to_numpy())
         if time_column:
-            times_ms.append(times_ms_of(reader, frame, time_column, roles.time_unit_ms))
+            times_ms.append(times_ms_of(reader, frame, time_column, roles.time_style))
         if roles.id_column:
             ids = record_ids(reader, frame, roles.id_column, MAX_ID_BYTES)
             longest_id_bytes = max(longest_id_bytes, int(ids.str.len_bytes().to_numpy().max()))
         if roles.label_column:
-            cases += int(cases_of(reader, frame, roles.label_column, roles.positive).sum())
+            is_case = cases_of(reader, frame, roles.label_column, roles.positive)
+            case_labels.update(texts(frame[roles.label_column].filter(is_case)).unique())
     table_rows = sum(map(len, places))
     rows = _rows_in_range(table_rows, np.concatenate(times_ms) if times_ms else None, roles.seed, bounds)
     if not len(rows):
@@ -55,7 +57,7 @@ def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range, numeric: Col
     size = min(len(rows), MAX_SAMPLE_ROWS, max(MIN_SAMPLE_ROWS, MAX_SAMPLE_CELLS // len(table.columns)))
     chosen = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
     frame = table.rows_at(np.concatenate(places)[chosen], numeric)
-    return Sample(frame, int(chosen[0]), table_rows, len(rows), longest_id_bytes, cases)
+    return Sample(frame, int(chosen[0]), table_rows, len(rows), longest_id_bytes, case_labels)
 
 
 def _rows_in_range(table_rows: int, times_ms: Ints | None, seed: int, bounds: Range) -> Ints:

@@ -1,11 +1,8 @@
-"""Find the table in a CSV file, and read it a block of rows at a time."""
+"""Read a CSV file a block of rows at a time."""
 
 import csv
 import io
-import re
-from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -15,17 +12,17 @@ import polars as pl
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
-from ccrwatch.ingest.tables.cells import PADDING, column_key
+from ccrwatch.ingest.tables.cells import PADDING
+from ccrwatch.ingest.tables.opening import TextFile
+from ccrwatch.ingest.tables.surroundings import HEAD_LINES, find_heading, foot_lines
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
 BLOCK_CHARACTERS = 4 << 20
 MAX_ROW_CHARACTERS = 4 << 20
 
-_SEPARATORS = ",;\t|"
-_HEAD_LINES = 60
+_FOOT_CHARACTERS = 1 << 13
 _HEAD_CHARACTERS = 1 << 18
 _BLANK = PADDING + "-"  # a row of nothing but dashes is a ruled line
-_TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?(?:[",;\t|][\d\W]*)?$', re.IGNORECASE)
 
 
 class _Block(NamedTuple):
@@ -39,20 +36,21 @@ class DelimitedFile:
     def __init__(self, path: Path, known_columns: Collection[str]) -> None:
         self.path = path
         self.notes: dict[str, None] = {}  # an ordered set: every pass makes the same notes
-        with self._open() as stream:
-            lines = list(islice(iter(lambda: self._line(stream), ""), _HEAD_LINES))
+        self._file = TextFile(path)
+        with self._file.open() as stream:
+            lines = list(islice(iter(lambda: self._line(stream), ""), HEAD_LINES))
         if any("\0" in line for line in lines[:1]):
-            raise InputError(f"{path}: not a CSV file in UTF-8, nor Parquet")
-        known = {column_key(name) for name in known_columns}
-        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
-        self.separator = max(splits, key=lambda separator: _fit(splits[separator], known))
-        rows = splits[self.separator]
-        if not rows:
+            raise InputError(f"{path}: not a CSV file in UTF-8, UTF-16 or Windows-1252, nor Parquet")
+        heading = find_heading(lines, known_columns)
+        self.separator, self.header, self._header_lines = heading.separator, heading.names, heading.line
+        if not self.header:
             raise InputError(f"{path}: the file is empty")
-        self._header_lines = _find_header(rows, known)
-        self.header = rows[self._header_lines]
-        if self._header_lines != min(rows):
-            self.notes[f"Took line {self._header_lines} as the header, and skipped what is above it."] = None
+        if heading.is_data:
+            raise InputError(f"{path}: line {heading.line} holds values, not names; add a header above it")
+        if self._file.encoding == "cp1252":
+            self.notes["The file is not UTF-8, and was read as Windows-1252."] = None
+        if heading.has_title:
+            self.notes[f"Took line {heading.line} as the header, and skipped what is above it."] = None
 
     def frames(self, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Every column, as text; or as floats, where a `numeric` one holds nothing but plain numbers."""
@@ -90,26 +88,21 @@ class DelimitedFile:
             yield self._parse(_joined(gathered), numeric)
 
     def _blocks(self, characters: int) -> Iterator[_Block]:
-        with self._open() as stream:
+        with self._file.open() as stream:
             for _ in range(self._header_lines):
                 stream.readline()
             first_line = self._header_lines + 1
-            while text := stream.read(characters):
-                if len(text) < characters:
-                    text = self._without_total(text, first_line)
-                data = text.encode()
+            foot_characters = min(characters, _FOOT_CHARACTERS)
+            ahead = stream.read(foot_characters)
+            while ahead:
+                data = ahead.encode() + stream.read(characters - len(ahead)).encode()
                 data += self._rest_of_row(stream, data).encode()
+                ahead = stream.read(foot_characters)
+                if len(ahead) < foot_characters:  # the last block, with all that is below the rows
+                    data, ahead = self._without_foot(data + ahead.encode(), first_line), ""
                 count = _count(data, "\n") + (not data.endswith(b"\n"))
                 yield _Block(data, np.arange(first_line, first_line + count))
                 first_line += count
-
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        try:
-            with self.path.open(encoding="utf-8-sig") as stream:
-                yield stream
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path}: not UTF-8 text; save it as CSV UTF-8, or as Parquet") from None
 
     def _line(self, stream: TextIO) -> str:
         line = stream.readline(MAX_ROW_CHARACTERS)
@@ -128,14 +121,13 @@ class DelimitedFile:
             characters += len(lines[-1])
         return "".join(lines)
 
-    def _without_total(self, text: str, first_line: int) -> str:
-        above, line_end, last = text.rstrip(_SEPARATORS + " \n").rpartition("\n")
-        total = _TOTAL.match(last)
-        if not total or not above or total[1] in above:
-            return text
-        line = first_line + above.count("\n") + 1
-        self.notes[f"Skipped the row of totals on line {line:,}."] = None
-        return above + line_end
+    def _without_foot(self, data: bytes, first_line: int) -> bytes:
+        lines = data.decode().split("\n")
+        kept = len(lines) - foot_lines(lines, self.separator, len(self.header))
+        if kept == len(lines):
+            return data
+        self.notes[f"Skipped the totals or notes from line {first_line + kept:,} on."] = None
+        return "\n".join([*lines[:kept], ""]).encode()
 
     def _parse(self, block: _Block, numeric: Collection[int] = ()) -> pl.DataFrame:
         frame = self._parse_regular(block, numeric)
@@ -163,7 +155,7 @@ class DelimitedFile:
         may_be_short = not columns and frame.to_series(width - 1).has_nulls()  # polars fills up with nulls
         if frame.height != len(block.lines):
             return None
-        if may_be_short and _count(data, self.separator) != frame.height * (width - 1):
+        if may_be_short and _separators(data, self.separator) != frame.height * (width - 1):
             return None
         return frame.hstack([pl.Series(PLACE, block.lines)], in_place=True)
 
@@ -201,6 +193,15 @@ def _count(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
+def _separators(data: bytes, separator: str) -> int:
+    """Those outside quotes."""
+    if b'"' not in data:
+        return _count(data, separator)
+    characters = np.frombuffer(data, np.uint8)
+    is_quoted = np.logical_xor.accumulate(characters == ord('"'))
+    return int(np.count_nonzero((characters == ord(separator)) & ~is_quoted))
+
+
 def _blank_rows(frame: pl.DataFrame) -> Ints:
     suspects = np.arange(frame.height)
     for column in map(frame.to_series, range(frame.width - 1)):  # PLACE is the last
@@ -212,45 +213,3 @@ def _blank_rows(frame: pl.DataFrame) -> Ints:
         if not len(suspects):
             break
     return suspects
-
-
-def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
-    """The rows that are not blank, by the line on which each ends."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = {}
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                rows[reader.line_num] = cells
-    except csv.Error:  # a cell too long for this separator to be the right one
-        pass
-    return rows
-
-
-def _fit(rows: dict[int, list[str]], known: set[str]) -> tuple[int, int]:
-    """How well a separator splits the file: by the known names it reveals, then by the header's width."""
-    if not rows:
-        return 0, 0
-    header = rows[_find_header(rows, known)]
-    agreeing = sum(len(row) == len(header) for row in rows.values())
-    return _known_names(header, known), (len(header) > 1) * agreeing * _HEAD_LINES + min(
-        len(header), _HEAD_LINES
-    )
-
-
-def _known_names(row: list[str], known: set[str]) -> int:
-    return len(known.intersection(map(column_key, row))) if known else 0
-
-
-def _find_header(rows: dict[int, list[str]], known: set[str]) -> int:
-    """The first row with a known name; failing that, the first that fills most of the table's width."""
-    filled = {line: sum(map(bool, row)) for line, row in rows.items()}
-    usual_width = max(Counter(map(len, rows.values())).items(), key=lambda item: item[::-1])[0]
-    fullest = max(filled[line] for line, row in rows.items() if len(row) == usual_width)
-    wide = [
-        line
-        for line, row in rows.items()
-        if filled[line] + (not row[0]) >= fullest or filled[line] > max(2, fullest / 2)
-    ]
-    named = (line for line in [wide[0], *rows] if _known_names(rows[line], known))
-    return next(named, wide[0])

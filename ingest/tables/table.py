@@ -4,8 +4,10 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -15,9 +17,16 @@ from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.tables.cells import column_key
 from ccrwatch.ingest.tables.delimited import PLACE, DelimitedFile
 
+if TYPE_CHECKING:
+    from ccrwatch.ingest.tables.parquet import ParquetFile
+
 MAX_COLUMNS = 20_000
 
-_PARQUET_BLOCK_CELLS = 8_000_000
+_NOT_TABLES = {
+    b"PK\3\4": "a workbook or zip archive",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+}
 
 
 class Table:
@@ -29,10 +38,10 @@ class Table:
             raise InputError(f"{path}: not a regular file")
         with self.path.open("rb") as stream:
             magic = stream.read(4)
-        if magic == b"PK\3\4":
-            raise InputError(f"{path}: a workbook or zip archive; save the table as CSV or Parquet")
+        if magic in _NOT_TABLES:
+            raise InputError(f"{path}: {_NOT_TABLES[magic]}; save the table as CSV or Parquet")
         self._csv = None if magic == b"PAR1" else DelimitedFile(self.path, known_columns)
-        self._stored = self._csv.header if self._csv else self._parquet_rows(0, 0).columns
+        self._stored = (self._csv or self._parquet).header
         if len(self._stored) > MAX_COLUMNS:
             raise InputError(f"{path}: {len(self._stored):,} columns; the limit is {MAX_COLUMNS:,}")
         self._names = {str(place): _literal(name) for place, name in enumerate(self._stored) if name.strip()}
@@ -78,16 +87,16 @@ class Table:
     def frames(self, numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         """Every row that is not blank, with a PLACE column. `numeric` columns may come already parsed."""
         return self._named(
-            self._csv.frames(self._positions(numeric)) if self._csv else self._parquet_frames()
+            self._csv.frames(self._positions(numeric)) if self._csv else self._parquet.frames()
         )
 
     def head(self) -> pl.DataFrame | None:
-        return next(self._named(self._csv.head() if self._csv else self._parquet_frames()), None)
+        return next(self._named(self._csv.head() if self._csv else self._parquet.frames()), None)
 
     def skim(self, columns: Collection[str]) -> Iterator[pl.DataFrame]:
         """As `frames`, but faster, and only these columns are sure to be there."""
         positions = sorted(self._positions(columns or self.columns[:1]))
-        return self._named(self._csv.skim(positions) if self._csv else self._parquet_frames())
+        return self._named(self._csv.skim(positions) if self._csv else self._parquet.frames())
 
     def rows_at(self, places: Ints, numeric: Collection[str] = ()) -> pl.DataFrame:
         """The rows with these rising values of PLACE."""
@@ -110,20 +119,11 @@ class Table:
             if frame.height:
                 yield frame
 
-    def _parquet_frames(self) -> Iterator[pl.DataFrame]:
-        start, step = 0, max(1, _PARQUET_BLOCK_CELLS // len(self._stored))
-        while (frame := self._parquet_rows(start, step)).height:
-            frame.columns = [str(position) for position in range(frame.width)]
-            yield frame.with_row_index(PLACE, start + 1)
-            start += step
+    @cached_property
+    def _parquet(self) -> "ParquetFile":
+        from ccrwatch.ingest.tables.parquet import ParquetFile  # a CSV file need not wait for pyarrow
 
-    def _parquet_rows(self, start: int, count: int) -> pl.DataFrame:
-        try:
-            return (
-                pl.scan_parquet(self.path, glob=False, hive_partitioning=False).slice(start, count).collect()
-            )
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise InputError(f"{self.path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
+        return ParquetFile(self.path)
 
 
 def _literal(name: str) -> str:

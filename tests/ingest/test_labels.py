@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import Label, read_labels, reading, write_labels
 from ccrwatch.ingest.verdict import Finding
@@ -36,6 +37,18 @@ def test_a_table_as_people_save_it_gives_the_clean_tables_labels(tmp_path, text)
     assert read(tmp_path, text).by_id == EXPECTED
 
 
+def test_other_columns_of_a_list_of_cases_are_ignored(tmp_path):
+    text = "id,is_fraud,fee,country,fraud_type\na,1,0,NO,skimming\nb,1,2.5,SE,phishing\n"
+    assert list(read(tmp_path, text).by_id) == ["a", "b"]
+
+
+def test_ids_that_pandas_wrote_with_a_point_match_records_with_or_without_it(tmp_path):
+    batch = make_batch(3)
+    batch = Batch(np.array([b"10", b"20.0", b"2"]), batch.times_ms, batch.codes)
+    found = read(tmp_path, "id\n10.0\n20.0\n").verdicts(batch, 0)
+    assert [(row, verdict.id) for row, verdict in found] == [(0, "10"), (1, "20.0")]
+
+
 def test_parquet_and_a_header_alone_are_read(tmp_path):
     pl.DataFrame({"id": [12, 13]}).write_parquet(tmp_path / "cases.parquet")
     assert list(read_labels([tmp_path]).by_id) == ["12", "13"]
@@ -55,6 +68,12 @@ def test_parquet_and_a_header_alone_are_read(tmp_path):
         ("id,verdict\n,case\n", "line 2: id '' is empty"),
         ('id,verdict\n"a,case\nb,case\n', "quote"),
         ("id,is_fraud\na,1\nb,0\n", "marks some rows as not cases"),
+        ("id,fraud_flag\na,1.00\nb,0.00\n", "'fraud_flag' marks some rows"),
+        ("id,fraud_flag\na,x\nb,\n", "'fraud_flag' marks some rows"),
+        ("id,cb,amount\na,Yes,3\nb,No,4\n", "'cb' marks some rows"),
+        ("id,result\na,fraud\nb,legit\n", "'result' marks some rows"),
+        ("id,z\na,1\nb,-1\n", "'z' marks some rows"),
+        ("id\n1.23457E+15\n", "was rounded"),
     ],
 )
 def test_a_wrong_table_names_the_place_and_the_cause(tmp_path, text, message):

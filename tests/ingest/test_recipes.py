@@ -11,8 +11,9 @@ from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.ccr.records import encode
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.recipe import binning, coding, sampling
+from ccrwatch.ingest.recipe.choices import Choices
 from ccrwatch.ingest.recipe.encoding import EncodedTable, Settings
-from ccrwatch.ingest.recipe.learning import Choices, learn_recipe
+from ccrwatch.ingest.recipe.learning import learn_recipe
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables import delimited
 from tests.ingest.samples import contents, write_text
@@ -56,25 +57,27 @@ def clean(tmp_path_factory):
     return path, recipe, records(path, recipe)
 
 
-def test_bins_are_equally_filled_and_common_values_stand_apart():
+def test_bins_narrow_towards_both_ends_and_common_values_stand_apart():
     values = np.concatenate(
         [np.random.default_rng(0).normal(size=4000), [0.5] * 600, [9] * 300, [np.nan] * 100]
     )
     scale = binning.learn_scale("x", "numeric", values)
     counts = np.bincount([scale.code(value) for value in values], minlength=256)
-    assert counts[:203].tolist() == [100, *[20] * 200, 600, 300]
+    assert counts[[0, 201, 202]].tolist() == [100, 600, 300]
+    assert counts[1:4].tolist() == counts[200:197:-1].tolist() == [1, 2, 2]
+    assert set(counts[60:140]) <= {23, 24, 25}
     assert [scale.code(value) for value in (-50, 8, 50, np.inf, -np.inf)] == [254, 255, 255, 253, 253]
 
 
 def test_a_reason_shows_the_range_that_holds_the_value():
     values = np.repeat(np.arange(1000.0, 401_000, 1000), 3)
     scale = binning.learn_scale("amount", "numeric", values)
-    assert [scale.describe(scale.code(value)) for value in (4500, 1e9, np.nan)] == [
-        "3,000–4,999",
+    assert [scale.describe(scale.code(value)) for value in (200_500, 1e9, np.nan)] == [
+        "199,000–200,999",
         "above 400,000",
         "empty",
     ]
-    assert scale.values()[scale.code(4500)] == 3999.5
+    assert scale.values()[scale.code(200_500)] == 199_999.5
 
 
 def test_the_kernel_matches_the_rule_at_every_threshold():

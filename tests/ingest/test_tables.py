@@ -6,9 +6,11 @@ import pytest
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.tables import delimited
-from ccrwatch.ingest.tables.cells import AmbiguousError, parse_moment_ms, parse_number
+from ccrwatch.ingest.tables.cells import AmbiguousError
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.moments import parse_moment_ms
+from ccrwatch.ingest.tables.numbers import parse_number
 from ccrwatch.ingest.tables.table import Table
 from ccrwatch.ingest.times import parse_time_ms
 from tests.ingest.samples import write_text
@@ -48,7 +50,7 @@ def test_two_readings_need_a_decimal_mark_and_words_are_not_numbers():
         parse_number("1.234", None)
     assert math.isnan(parse_number("N/A", None))
     for text in ("1,2,3", "--1", "1_000", "about 3", "2025-01-31", "(5"):
-        with pytest.raises(ValueError, match=r"\d"):
+        with pytest.raises(ValueError, match=r"\w"):
             parse_number(text, None)
 
 
@@ -65,7 +67,7 @@ def test_a_column_of_numbers_reads_as_its_cells_do(tmp_path, decimal):
 def test_a_time_is_read_however_it_is_spelled(tmp_path, text):
     table, frame = reader_of(tmp_path, [text, "2025-01-31T14:05Z", "2025-02-30 14:05:00"])
     values, unreadable = ColumnReader(table).moments_ms(frame, "x")
-    assert {*values[:2], parse_moment_ms(text, None)} == {parse_time_ms("2025-01-31T14:05:00Z")}
+    assert {*values[:2], parse_moment_ms(text)} == {parse_time_ms("2025-01-31T14:05:00Z")}
     assert unreadable.tolist() == [2]
 
 
@@ -100,7 +102,7 @@ def test_rows_and_their_lines_do_not_depend_on_the_blocks(tmp_path, monkeypatch,
         (b"a,b\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells"),
         (b"a,b\n1,2\n3", "line 3: 1 cells"),
         (b"a,a\n1,2\n", "2 columns named 'a'"),
-        ("a,b\n\xe9,2\n".encode("latin-1"), "not UTF-8"),
+        (b"a,b\n\x81,2\n", "not UTF-8"),
         (b"PK\3\4", "workbook"),
         (b"PAR1 and no more", "damaged Parquet"),
     ],

@@ -39,13 +39,27 @@ def test_a_table_becomes_records_labels_and_a_recipe_beside_them():
     assert read_recipe(recipe_beside("t.ccr")).layout == CcrFile("t.ccr").layout
 
 
+def test_recipe_prints_a_cell_of_each_column_and_what_it_became():
+    Path("t.csv").write_text(
+        "at,amount,card,status\n"
+        "202501030930,7.00,4111111111111111,a\n202501040930,2980.00 DR,4111111111111111,b\n"
+    )
+    printed = run("recipe t.csv -o r.json --time at --label status --positive a --positive b").stdout
+    assert [" ".join(line.split()) for line in printed.splitlines()[1:-1]] == [
+        "at time '202501030930' 2025-01-03T09:30:00Z",
+        "status label 'a' a case",
+        "amount numeric '2980.00 DR' -2,980",
+        "card nominal '****1111' code 201, stored by hash",
+    ]
+
+
 def test_a_failed_encode_changes_no_file():
     run("recipe t.csv -o r.json")
     Path("t.ccr").write_text("earlier")
     Path("other.csv").write_text("amount\n1\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert run("encode other.csv --recipe r.json -o t.ccr", 1).stderr.count("\n") == 1
-    assert "already reads" in run("encode t.csv --recipe r.json -o t.csv", 1).stderr
+    assert "also reads" in run("encode t.csv --recipe r.json -o t.csv", 1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 

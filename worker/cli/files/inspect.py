@@ -14,9 +14,8 @@ from ccrwatch.ingest.ccr.proposal import propose_layout
 from ccrwatch.ingest.ccr.survey import Survey, survey
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.times import format_time
-from ccrwatch.worker.cli.files.table_options import refuse_overwriting
 from ccrwatch.worker.cli.history_options import PATH, layout_option
-from ccrwatch.worker.files import replacing
+from ccrwatch.worker.files import check_writable, replacing
 
 _CODE_GROUPS = {
     "bins": range(codes.FIRST_BIN, codes.LAST_BIN + 1),
@@ -43,7 +42,7 @@ def command(file: Path, layout: Layout | None, layout_out: Path | None) -> None:
         click.echo(describe_model(file))
         return
     if layout_out:
-        refuse_overwriting([file], [layout_out])
+        check_writable(layout_out, [file])
         is_proposed = layout is None and not start.startswith(MAGIC)
         layout = propose_layout(file) if is_proposed else CcrFile(file, layout).layout
         with replacing(layout_out) as scratch:

@@ -9,16 +9,12 @@ import click
 
 from ccrwatch.ingest.bounds import Bound, Range
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.recipe.learning import Choices, learn_recipe
+from ccrwatch.ingest.recipe.choices import Choices
+from ccrwatch.ingest.recipe.readings import Reading
 from ccrwatch.ingest.times import parse_duration_ms
-from ccrwatch.worker.cli.files.table_options import (
-    date_order_option,
-    decimal_option,
-    refuse_overwriting,
-    show_notes,
-)
+from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_option, show_notes
 from ccrwatch.worker.cli.history_options import PATH, Parsed, from_option, to_option
-from ccrwatch.worker.files import replacing
+from ccrwatch.worker.jobs.tables import write_recipe
 
 
 def _parse_ordinal(text: str) -> tuple[str, list[str]]:
@@ -33,6 +29,13 @@ def _parse_unit_ms(text: str) -> int:
     return parse_duration_ms(text if text[:1].isdigit() else f"1{text}")
 
 
+def _show_readings(readings: list[Reading]) -> None:
+    rows = [("column", "kind", "a cell", "read as"), *readings]
+    widths = [min(32, max(len(row[place]) for row in rows)) for place in range(3)]
+    for *cells, result in rows:
+        click.echo("  ".join([*map(str.ljust, cells, widths), result]))
+
+
 @click.command()
 @click.argument("table", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as JSON.")
@@ -42,7 +45,12 @@ def _parse_unit_ms(text: str) -> int:
     "--time-unit", "time_unit_ms", type=Parsed("unit", _parse_unit_ms), help="What it counts: ms, s, m, h, d."
 )
 @click.option("--label", "label_column", metavar="COL", help="The column that marks cases.")
-@click.option("--positive", metavar="VALUE", help="The label of a case.  [default: 1, true or yes]")
+@click.option(
+    "--positive",
+    metavar="VALUE",
+    multiple=True,
+    help="A label of a case; repeats.  [default: 1, true or yes]",
+)
 @click.option("--ignore", "ignored", metavar="COL", multiple=True, help="Leave a column out.")
 @click.option("--numeric", metavar="COL", multiple=True, help="Bin a column as numbers.")
 @click.option(
@@ -72,12 +80,10 @@ def command(
 
     Every column becomes a feature, except the id, the time, the label and any that are ignored.
     """
-    refuse_overwriting([table], [output])
-    with replacing(output) as scratch:
-        recipe, sample, notes = learn_recipe(
-            table, Choices(ordinal=dict(ordinal), bounds=Range(start, stop), **choices)
-        )
-        scratch.write_text(recipe.to_json(), encoding="utf-8")
+    recipe, sample, notes, readings = write_recipe(
+        table, output, Choices(ordinal=dict(ordinal), bounds=Range(start, stop), **choices)
+    )
+    _show_readings(readings)
     show_notes(notes)
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(recipe.kinds).most_common())
     rows = f"{sample.rows_in_range:,} rows"

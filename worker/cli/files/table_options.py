@@ -1,13 +1,12 @@
 """What `recipe` and `encode` share."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import get_args
 
 import click
 
-from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 
 _NOTES_SHOWN = 20
 
@@ -28,11 +27,3 @@ def show_notes(notes: Sequence[str]) -> None:
         click.echo(note, err=True)
     if len(notes) > _NOTES_SHOWN:
         click.echo(f"… and {len(notes) - _NOTES_SHOWN:,} more notes.", err=True)
-
-
-def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise InputError(f"{path}: this command already reads or writes that file; choose another name")
-        taken.add(path.resolve())
