@@ -19,7 +19,8 @@ from ccrwatch.ingest.ccr.layout import read_layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, as_table, is_frame
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.ingest.times import parse_duration_ms
 from ccrwatch.worker.jobs.history import History, Messages, parse_fraction
 

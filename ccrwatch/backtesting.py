@@ -33,7 +33,8 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, is_frame, is_pandas
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.spreadsheet import from_text_cell
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.jobs.backtest import job
 from ccrwatch.worker.jobs.history import check_outputs

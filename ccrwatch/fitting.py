@@ -19,7 +19,8 @@ from ccrwatch.arguments import (
     whole_of,
 )
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.scoring import Model
 from ccrwatch.worker.jobs import fitting

@@ -94,10 +94,10 @@ def columns_for_codes(recipe: Recipe) -> list[str]:
 def codes_by_row(path: Path, recipe: Recipe, notes: list[str]) -> Iterator[Bytes]:
     """Blocks of codes in the table's own order. It needs no id, and a time only for relative dates."""
     table = Table(path, columns_for_codes(recipe))
-    reader = ColumnReader(table, None, None, recipe.decimal, recipe.date_order)
+    reader = ColumnReader(table, None, None, recipe.spelling)
     coder = Coder(reader, recipe)
     time_column = recipe.time_column and RELATIVE_DATE in recipe.kinds and table.require(recipe.time_column)
     for frame in table.frames():
-        times_ms = times_ms_of(reader, frame, time_column, recipe.time_unit_ms) if time_column else None
+        times_ms = times_ms_of(reader, frame, time_column, recipe.time_style) if time_column else None
         yield coder.codes(frame, times_ms)
     notes += coder.finish()

@@ -16,7 +16,8 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import Labels, read_labels
 from ccrwatch.ingest.recipe.rules import Recipe, read_recipe, recipe_beside
 from ccrwatch.ingest.source import Source
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark
+from ccrwatch.ingest.tables.moments import DateOrder
+from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.worker.files import check_writable
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".gz", ".xlsx"}
