@@ -123,7 +123,7 @@ def frame_of(table: pl.DataFrame, as_pandas: bool) -> Frame:
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """The plain fields of a row of results. An estimate becomes `name`, `name_low` and `name_high`."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in row.items():
         if isinstance(value, dict) and "low" in value:
             fields |= {name: value["value"], f"{name}_low": value["low"], f"{name}_high": value["high"]}

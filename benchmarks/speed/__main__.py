@@ -9,11 +9,16 @@ from benchmarks.processes import ONE_THREAD
 
 os.environ |= ONE_THREAD  # before numpy starts its threads
 
-from benchmarks.speed import fitting, learning, responsiveness, tables, throughput
+from benchmarks.speed import fitting, learning, responsiveness, scoring, tables, throughput
 from benchmarks.speed.banks import Banks
 from tests.kafka.broker import Broker
 
-OFFLINE = {"learning": learning.compare, "fit": fitting.compare, "tables": tables.compare}
+OFFLINE = {
+    "learning": learning.compare,
+    "fit": fitting.compare,
+    "tables": tables.compare,
+    "score": scoring.compare,
+}
 LIVE = {"throughput": throughput.compare, "responsiveness": responsiveness.compare}
 
 
