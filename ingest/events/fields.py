@@ -16,9 +16,11 @@ import polars as pl
 from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.ingest.recipe.features import NUMERIC, Scale
+from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.cells import DateOrder, DecimalMark, as_text, parse_moment_ms, parse_number
+from ccrwatch.ingest.tables.cells import as_text
+from ccrwatch.ingest.tables.moments import DateStyle, parse_moment_ms
+from ccrwatch.ingest.tables.numbers import DecimalMark, parse_number
 
 Column = tuple[pl.Series, list[int]]  # and the rows of a wrong type, which are null in it
 
@@ -55,23 +57,24 @@ class Number:
 
 @dataclass(frozen=True)
 class Time:
-    """A Datetime column in UTC, from all that a table's time may be. A number counts `unit_ms`, if given.
+    """A Datetime column in UTC, from all that a table's time may be. A number counts the style's unit, if any.
 
-    Without a `date_order`, 01/02/2025 is of a wrong type: its neighbours never decide it.
+    Without the style's order, 01/02/2025 is of a wrong type: its neighbours never decide it.
     """
 
-    date_order: DateOrder | None = None
-    unit_ms: int | None = None
+    style: DateStyle = DateStyle()  # noqa: RUF009
 
     def column(self, values: list[Any]) -> Column:
         texts = values if set(map(type, values)) == {str} else [_scalar_text(each) or "" for each in values]
-        times_ms = plain_times_ms(texts, self.unit_ms or 0)
+        times_ms = plain_times_ms(texts, self.style.unit_ms or 0)
+        if self.style.origin_ms:  # the shortcut counts from 1970
+            times_ms[[text.isdigit() for text in texts]] += self.style.origin_ms
         left = [row for row in np.flatnonzero(np.isnan(times_ms)).tolist() if values[row] is not None]
         wrong = _read_rest(values, times_ms, left, self._time_ms)
         return pl.Series(times_ms, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms")), wrong
 
     def _time_ms(self, text: str) -> float:
-        time_ms = parse_moment_ms(text, self.date_order, self.unit_ms)
+        time_ms = parse_moment_ms(text, self.style)
         if abs(time_ms) > _LARGEST_TIME_MS:
             raise ValueError(text)
         return time_ms
@@ -87,16 +90,18 @@ def recipe_fields(recipe: Recipe, features: Iterable[Any] | None = None) -> dict
     """
     fields: dict[str, Field] = {}
     for feature in recipe.features if features is None else features:
-        if not isinstance(feature, Scale):
+        if not isinstance(feature, Scale) or feature.words or feature.kind == TIME_OF_DAY:
             fields[feature.column] = Text()
         elif feature.kind == NUMERIC:
-            fields[feature.column] = Number(recipe.decimal or "point", feature.unit)
+            fields[feature.column] = Number(
+                recipe.spelling.decimal_of(feature.column) or "point", feature.unit
+            )
         else:
-            fields[feature.column] = Time(recipe.date_order)
+            fields[feature.column] = _time(recipe, feature.column, feature.date_style)
     if recipe.id_column:
         fields[recipe.id_column] = Text()
     if recipe.time_column:
-        fields[recipe.time_column] = Time(recipe.date_order, recipe.time_unit_ms)
+        fields[recipe.time_column] = _time(recipe, recipe.time_column, recipe.time_style)
     return fields
 
 
@@ -104,6 +109,10 @@ def is_record_time(column: pl.Series) -> Any:
     """For each row of a `Time` column, whether a .ccr record can hold it."""
     times_ms = column.to_physical().to_numpy()
     return (times_ms >= FIRST_MS) & (times_ms <= LAST_MS)
+
+
+def _time(recipe: Recipe, column: str, style: DateStyle) -> Time:
+    return Time(style._replace(order=recipe.date_order_by_column.get(column, recipe.date_order)))
 
 
 def _scalar_text(value: Any) -> str | None:

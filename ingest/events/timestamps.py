@@ -10,7 +10,7 @@ _DASH, _COLON, _POINT, _PLUS, _SPACE, _T, _Z, _ZERO = b"-:.+ TZ0"
 
 
 def plain_times_ms(texts: list[str], unit_ms: int) -> Floats:
-    """As `cells.parse_moment_ms` for whole numbers and RFC 3339 times, and NaN for any other text."""
+    """As `moments.parse_moment_ms` for whole numbers and RFC 3339 times, and NaN for any other text."""
     joined = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
     return _times_ms(joined, np.fromiter(map(len, texts), np.int64, len(texts)), unit_ms)
 

@@ -37,7 +37,7 @@ def _values(reader: ColumnReader, frame: pl.DataFrame, name: str, field: Field |
         for row in np.flatnonzero(np.isinf(numbers)).tolist():
             values[row] = str(values[row])
     elif isinstance(field, Time):
-        times_ms, unreadable = reader.moments_ms(frame, name, field.unit_ms)
+        times_ms, unreadable = reader.moments_ms(frame, name, field.style)
         times = pl.Series(times_ms).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
         values = times.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ").to_list()
     else:

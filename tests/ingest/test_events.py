@@ -15,9 +15,9 @@ from ccrwatch.ingest.events.writing import event_values
 from ccrwatch.ingest.recipe.coding import Coder
 from ccrwatch.ingest.recipe.features import BOOLEAN, NOMINAL, NUMERIC, Levels, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.cells import parse_moment_ms
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
+from ccrwatch.ingest.tables.moments import DateStyle, parse_moment_ms
 from ccrwatch.ingest.tables.table import Table
 
 PARSER = EventParser({"amount": Number(), "card.number": Text(), "opened": Time()}, "id", "at")
@@ -118,7 +118,7 @@ def test_the_shortcut_for_times_agrees_with_a_tables_cell(unit_ms):
     times_ms = plain_times_ms(texts, unit_ms or 0)
     assert not np.isnan(times_ms[: len(usual)]).any()
     for row in np.flatnonzero(~np.isnan(times_ms)):
-        assert times_ms[row] == parse_moment_ms(texts[row], None, unit_ms), texts[row]
+        assert times_ms[row] == parse_moment_ms(texts[row], DateStyle(unit_ms=unit_ms)), texts[row]
 
 
 RECIPE = Recipe(
