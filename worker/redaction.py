@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 HIDDEN = "***"
+_LONG = 24  # characters
 
 # A name that takes a secret, what parts it from its value, and the value.
 _SECRET = re.compile(
@@ -21,10 +22,19 @@ def redact(message: str, secrets: Iterable[str]) -> str:
     forms = {form for secret in secrets for form in (secret.strip(), repr(secret)[1:-1]) if form.strip()}
     for form in sorted(forms, key=len, reverse=True):
         message = re.sub(rf"(?<![\w.]){re.escape(form)}(?!\.?\w)", HIDDEN, message)
+        if len(form) > _LONG and form[:_LONG] in message:  # librdkafka cuts a long message short
+            message = message.partition(form[:_LONG])[0] + HIDDEN
     return message
 
 
-def secrets_among(arguments: Sequence[str]) -> list[str]:
+def redact_command_error(message: str, arguments: Sequence[str]) -> str:
+    """The message without the command line's secrets."""
+    if any(map(_PROPERTY.search, arguments)):
+        message = re.sub(r"(unexpected extra arguments? )\(.*", rf"\1({HIDDEN})", message, flags=re.S)
+    return redact(message, _secrets_among(arguments))
+
+
+def _secrets_among(arguments: Sequence[str]) -> list[str]:
     """The values of a command line's secret properties, and the stray words after them."""
     secrets: list[str] = []
     follows_a_name = lacks_its_value = False

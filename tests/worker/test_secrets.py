@@ -23,6 +23,7 @@ SLIPS = [
     ["-X", "transaction.timeout.ms={}"],
     ["-X", 'sasl.jaas.config=PlainLoginModule required password="{}";'],
     ["-X", "sasl.username=u", "sasl.password={}"],
+    ["-X", "sasl.username=u", "{}"],
     ["-x", "sasl.password={}"],
     ["--sasl.password={}"],
     ["--password", "{}"],
@@ -79,3 +80,11 @@ def test_a_slip_in_the_settings_file_does_not_echo_the_secret(tmp_path, text):
 )
 def test_the_error_still_names_its_cause(words, cause):
     assert cause in ccrwatch("status", *words, fails=True).output
+
+
+@pytest.mark.parametrize("name", ["ssl.keystore.location", "sasl.mechanism", "security.protocol"])
+def test_a_long_secret_is_not_echoed_in_part(name):
+    words = ["-Xsecurity.protocol=SSL", "-Xssl.keystore.password=x", f"-X{name}={'hunter2/' * 100}"]
+    said = ccrwatch("status", *words, fails=True).output
+    assert "Kafka settings: " in said
+    assert "hunter2" not in said

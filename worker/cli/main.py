@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.worker.redaction import redact, secrets_among
+from ccrwatch.worker.redaction import redact_command_error
 
 # Summaries live here so that `--help` imports no command.
 _SECTIONS = {
@@ -58,14 +58,14 @@ class _Commands(click.Group):
                 formatter.write_dl(list(section.items()))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["secrets"] = secrets_among(args)
+        ctx.meta["arguments"] = list(args)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
             return self._invoke(ctx)
         except click.ClickException as error:
-            message = redact(error.format_message(), ctx.meta["secrets"])
+            message = redact_command_error(error.format_message(), ctx.meta["arguments"])
             if message == error.format_message():
                 raise
             if isinstance(error, click.UsageError):
