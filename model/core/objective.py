@@ -33,3 +33,11 @@ def logit_gradient(status: int, f: float, c: float) -> float:
     if status == CLEARED:
         return f
     return f - case_given_unlabelled(f, c)
+
+
+@kernel
+def logit_information(status: int, f: float, c: float) -> float:
+    """The expected second derivative of the loss by the logit. The true one can be negative."""
+    if status == CLEARED:
+        return f * (1 - f)
+    return c * f * (1 - f) * (1 - f) / max(1 - c * f, _SMALLEST_LIKELIHOOD)

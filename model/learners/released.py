@@ -9,7 +9,7 @@ def upgrade_thesis(state: State) -> State:
     """It scored with the parameters that it was stepping, and took every record."""
     if "predictor" in state:
         return state
-    return state | {"predictor": state | {"theta": state["theta"].copy()}, "pace": {}, "schedule": {}}
+    return state | {"predictor": state | {"theta": state["theta"].copy()}, "pace": {}, "pending": {}}
 
 
 def upgrade_features(state: State) -> State:

@@ -15,11 +15,11 @@ from ccrwatch.model.formulas.primitives import Scale
 from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.formulas.simplify import simplify
 from ccrwatch.model.formulas.tree import Feature, Tree, negate
-from ccrwatch.model.search.generation.prices import feature_price, input_price
+from ccrwatch.model.search.generation.penalties import feature_penalty, input_penalty
 from ccrwatch.model.search.generation.scales import cut_outliers, span_of
-from ccrwatch.model.search.generation.workbench import Workbench
-from ccrwatch.model.search.sample import Sample
-from ccrwatch.model.search.selection.problem import Prices, Problem
+from ccrwatch.model.search.generation.space import SearchSpace
+from ccrwatch.model.search.sample import SearchSample
+from ccrwatch.model.search.selection.problem import Penalties, Problem
 
 _WIDE_CUT = 12.0  # standard deviations
 
@@ -30,38 +30,42 @@ class Candidate(NamedTuple):
     span: float
     column: NDArray[np.float32]  # on the sample that it was made from
 
-    def on(self, sample: Sample) -> NDArray[np.float32]:
+    def on(self, sample: SearchSample) -> NDArray[np.float32]:
         values = Program([self.feature]).evaluate(sample.codes)[0]
         column: NDArray[np.float32] = ((values - self.mean) / self.span).astype(np.float32)
         return column
 
 
-def carry_over(problem: Problem, pool: Sequence[Candidate], sample: Sample) -> Problem:
+def carry_over(problem: Problem, pool: Sequence[Candidate], sample: SearchSample) -> Problem:
     """The same candidates on other records."""
     columns = np.array([candidate.on(sample) for candidate in pool], np.float32).reshape(-1, len(sample))
     return replace(problem, columns=columns, status=sample.status)
 
 
-def add_candidates(pool: Sequence[Candidate], trees: Iterable[Tree], bench: Workbench) -> list[Candidate]:
+def add_candidates(pool: Sequence[Candidate], trees: Iterable[Tree], space: SearchSpace) -> list[Candidate]:
     """The pool, then each tree that is not constant. Of trees that say the same, the simplest stays."""
-    new = sorted(set(trees), key=lambda tree: (feature_price(tree), tree.complexity, tree.text))
+    new = sorted(set(trees), key=lambda tree: (feature_penalty(tree), tree.complexity, tree.text))
     distinct: dict[int, Candidate] = {}
-    for candidate in chain(pool, (each for tree in new for each in _candidates(tree, bench.values_of(tree)))):
+    for candidate in chain(pool, (each for tree in new for each in _candidates(tree, space.values_of(tree)))):
         distinct.setdefault(_fingerprint(candidate.column), candidate)
     return list(distinct.values())
 
 
-def pose(pool: Sequence[Candidate], bench: Workbench, c: float, most: int, surcharge: float) -> Problem:
+def selection_problem(
+    pool: Sequence[Candidate], space: SearchSpace, c: float, most: int, surcharge: float
+) -> Problem:
     trees = [candidate.feature.tree for candidate in pool]
-    inputs = {position: index for index, position in enumerate(bench.positions(trees))}
+    inputs = {position: index for index, position in enumerate(space.positions(trees))}
     reads = np.zeros((len(pool), len(inputs)), bool)
     for row, tree in zip(reads, trees, strict=True):
-        row[[inputs[position] for position in bench.positions([tree])]] = True
-    prices = Prices(
-        np.array([feature_price(tree, surcharge) for tree in trees]), reads, input_price(len(bench.variables))
+        row[[inputs[position] for position in space.positions([tree])]] = True
+    penalties = Penalties(
+        np.array([feature_penalty(tree, surcharge) for tree in trees]),
+        reads,
+        input_penalty(len(space.variables)),
     )
-    columns = np.array([candidate.column for candidate in pool], np.float32).reshape(-1, len(bench.sample))
-    return Problem(columns, bench.sample.status, bench.sample.thinning.labelled_share(c), prices, most)
+    columns = np.array([candidate.column for candidate in pool], np.float32).reshape(-1, len(space.sample))
+    return Problem(columns, space.sample.status, space.sample.thinning.labelled_share(c), penalties, most)
 
 
 def _fingerprint(column: NDArray[np.float32]) -> int:

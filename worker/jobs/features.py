@@ -17,9 +17,9 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.source import Source
 from ccrwatch.model.formulas.file import FeatureSet
 from ccrwatch.model.search.candidates import carry_over
-from ccrwatch.model.search.generation.workbench import Workbench
+from ccrwatch.model.search.generation.space import SearchSpace
 from ccrwatch.model.search.sample import draw
-from ccrwatch.model.search.search import Plan, Search
+from ccrwatch.model.search.search import Search, SearchPlan
 from ccrwatch.model.search.selection.comparison import FoldErrors, Quality, compare, fold_errors
 from ccrwatch.model.search.selection.selectors import SELECTORS
 from ccrwatch.worker.jobs.history import History, Messages
@@ -33,7 +33,7 @@ _LEARNING_SHARE = 0.7
 
 @dataclass(frozen=True)
 class SearchOptions:
-    plan: Plan
+    plan: SearchPlan
     seconds: float | None = None
     steps: int | None = None
     selector: str = "add-del"
@@ -51,7 +51,7 @@ class SearchOptions:
 class Found(NamedTuple):
     features: FeatureSet
     search: Search
-    bench: Workbench  # on the whole sample
+    space: SearchSpace  # on the whole sample
     scorecard: Scorecard | None
 
 
@@ -80,20 +80,22 @@ def find_features(history: History, options: SearchOptions, messages: Messages) 
             messages.warn(warning)
         if not recipe:
             messages.inform("no recipe was found, so formulas are on bin numbers; --recipe gives real values")
-        bench = Workbench(draw(labelled, options.plan.seed), labelled.statistics, recipe)
-        search = _search(bench, options, messages)
+        space = SearchSpace(draw(labelled, options.plan.seed), labelled.statistics, recipe)
+        search = _search(space, options, messages)
         if options.selector != "add-del":
             search.reselect(SELECTORS[options.selector])
         card = build_scorecard(search, recipe, options.cut_off, later) if options.cut_off else None
-    return Found(FeatureSet(source.layout.recipe, options.plan.c, search.features), search, bench, card)
+    return Found(FeatureSet(source.layout.recipe, options.plan.c, search.features), search, space, card)
 
 
-def compare_selectors(bench: Workbench, options: SearchOptions, folds: int, messages: Messages) -> Comparison:
+def compare_selectors(
+    space: SearchSpace, options: SearchOptions, folds: int, messages: Messages
+) -> Comparison:
     """It searches again, so that not even the candidates have seen the control records."""
-    learning, control = bench.sample.split(_LEARNING_SHARE)
+    learning, control = space.sample.split(_LEARNING_SHARE)
     if not learning.is_case.any() or control.is_case.sum() < folds:
         raise InputError(f"--compare needs a case in the first 70% of the records and {folds} in the rest")
-    search = _search(bench.on(learning), options, messages)
+    search = _search(space.on(learning), options, messages)
     if not search.pool:
         raise InputError("--compare found no candidate that varies in the first 70% of the records")
     problem = search.problem()
@@ -119,16 +121,16 @@ def _later(name: str, source: Source, slots: int) -> Later | None:
     return None if first is None else Later(name, chain([first], batches))
 
 
-def _search(bench: Workbench, options: SearchOptions, messages: Messages) -> Search:
-    cases = int(bench.sample.is_case.sum())
+def _search(space: SearchSpace, options: SearchOptions, messages: Messages) -> Search:
+    cases = int(space.sample.is_case.sum())
     messages.inform(
-        f"searching {len(bench.variables):,} inputs on {len(bench.sample):,} records with {cases:,} cases",
+        f"searching {len(space.variables):,} inputs on {len(space.sample):,} records with {cases:,} cases",
     )
-    search, started = Search(bench, options.plan), time.monotonic()
+    search, started = Search(space, options.plan), time.monotonic()
     while True:
         search.step()
         elapsed = time.monotonic() - started
-        found = f"{len(search.features)} features on {len(search.bench.sample):,} records"
+        found = f"{len(search.features)} features on {len(search.space.sample):,} records"
         messages.inform(f"step {search.steps}: {found}, error {search.choice.error:,.1f}, {elapsed:.0f} s")
         if search.finished or search.steps >= (options.steps or math.inf):
             break

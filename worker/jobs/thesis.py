@@ -9,7 +9,7 @@ import click
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.learners.thesis.offline.options import OFFLINE_TOP, Options
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 if TYPE_CHECKING:
     from ccrwatch.model.core.learner import Learner
@@ -28,7 +28,7 @@ class _Number(click.FloatRange):
 
 _POSITIVE, _COUNT = _Number(1e-6, 1e6), click.IntRange(1)
 _ALL, _ADAGRAD = ("thesis", "em", "gibbs"), ("thesis",)
-_SETTINGS, _DEFAULTS = Settings(), Options()
+_SETTINGS, _DEFAULTS = ThesisSettings(), Options()
 
 
 def _choice(*names: str) -> click.Choice[str]:
@@ -126,7 +126,7 @@ def _refuse_conflicts(method: str, c: float | None, given: dict[str, Any]) -> No
 
 def _gather(c: float | None, seed: int, given: dict[str, Any]) -> Options:
     alpha, beta = given.get("c_prior", (_SETTINGS.prior_alpha, _SETTINGS.prior_beta))
-    settings = Settings(
+    settings = ThesisSettings(
         l2_ball=given.get("ball") == "l2",
         probit=given.get("link") == "probit",
         given_unlabelled=given.get("score") == "unlabelled",

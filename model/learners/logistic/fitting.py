@@ -11,8 +11,7 @@ from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.learners.logistic.learner import FeatureLearner, Start
 from ccrwatch.model.sampling.history import draw_balanced
 from ccrwatch.model.search.generation.scales import span_of
-from ccrwatch.model.search.likelihood import PRIOR_PRECISION
-from ccrwatch.model.search.selection.newton import irls, with_intercept
+from ccrwatch.model.search.selection.newton import PRIOR_PRECISION, irls, with_intercept
 
 _MOST_VALUES = 8_000_000  # records × features that the fit holds
 _SHORTEST_MEMORY_MS = 45 * DAY_MS

@@ -18,7 +18,7 @@ from ccrwatch.model.core.arithmetic import exp
 from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.learners.logistic.predictor import FeaturePredictor
-from ccrwatch.model.learners.logistic.update import Evidence, newton_step, scores_of
+from ccrwatch.model.learners.logistic.update import StoredInputs, newton_step, scores_of
 from ccrwatch.model.learners.released import upgrade_features
 from ccrwatch.model.sampling.delay import DELAYS, arrived_shares, usual_delays, with_delay
 from ccrwatch.model.sampling.rule import SamplingRule, importances
@@ -250,5 +250,5 @@ class FeatureLearner:
         precision = self._schedule.history_share * start.information
         precision += _LASTING_PRECISION * np.eye(len(precision))
         label_chances = start.c * arrived_shares(traffic.times_ms, self._delays_ms, clock_ms)
-        evidence = (Evidence.of(store.rows) for store in (self._traffic, self._verdicts, self._backlog))
+        evidence = (StoredInputs.of(store.rows) for store in (self._traffic, self._verdicts, self._backlog))
         return newton_step(self._predictor.weights, start.weights, precision, label_chances, *evidence)

@@ -10,21 +10,20 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.jit import Bytes, Floats, kernel
 from ccrwatch.model.core.arithmetic import sigmoid
-from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED, logit_gradient
+from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED, logit_gradient, logit_information
 from ccrwatch.model.sampling.store import Rows
-from ccrwatch.model.search.likelihood import logit_information
 
 Inputs = NDArray[np.float32]  # [row, weight]
 
 
-class Evidence(NamedTuple):
+class StoredInputs(NamedTuple):
     inputs: Inputs
     status: Bytes
     counts: Floats  # the records that each row stands for
 
     @staticmethod
-    def of(rows: Rows) -> Evidence:
-        return Evidence(rows.codes.view(np.float32), rows.status, rows.weights)
+    def of(rows: Rows) -> StoredInputs:
+        return StoredInputs(rows.codes.view(np.float32), rows.status, rows.weights)
 
 
 @kernel
@@ -33,9 +32,9 @@ def newton_step(
     anchor: Floats,
     precision: Floats,
     label_chances: Floats,
-    traffic: Evidence,
-    verdicts: Evidence,
-    backlog: Evidence,
+    traffic: StoredInputs,
+    verdicts: StoredInputs,
+    backlog: StoredInputs,
 ) -> Floats:
     """Towards the least loss on traffic and verdicts, under a normal prior around `anchor`.
 
@@ -66,7 +65,7 @@ def newton_step(
 
 @kernel
 def _add_verdicts(
-    verdicts: Evidence, share: float, weights: Floats, slope: Floats, information: Floats
+    verdicts: StoredInputs, share: float, weights: Floats, slope: Floats, information: Floats
 ) -> None:
     for row, f in enumerate(scores_of(verdicts.inputs, weights)):
         count, gradient = share * verdicts.counts[row], logit_gradient(verdicts.status[row], f, 1.0)

@@ -12,7 +12,7 @@ from ccrwatch.ingest.jit import Bytes, Floats, kernel
 from ccrwatch.model.core.arithmetic import log, sigmoid
 from ccrwatch.model.learners.thesis.features import LETTER_OF, LETTERS, Design
 from ccrwatch.model.learners.thesis.projection import Positions, project_on_l1_ball, project_on_l2_ball
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 _HIGHEST_C = 0.999  # a learned c stays where its gradient can bring it back
 _PROBIT_PER_LOG_RATE = 0.4  # Φ / φ where cases are about one in a hundred
@@ -53,7 +53,9 @@ class Parameters(NamedTuple):
 
 
 @kernel
-def step_theta(settings: Settings, design: Design, parameters: Parameters, row: Bytes, slope: float) -> None:
+def step_theta(
+    settings: ThesisSettings, design: Design, parameters: Parameters, row: Bytes, slope: float
+) -> None:
     """One step on the gradient `slope` · x."""
     theta, squares, inverse_h, support, scalars = parameters
     means, scales, size = design.means, design.scales, scalars[0].support_size
@@ -84,7 +86,7 @@ def step_theta(settings: Settings, design: Design, parameters: Parameters, row: 
 
 @kernel
 def _descend(
-    weight: float, squares: float, gradient: float, settings: Settings
+    weight: float, squares: float, gradient: float, settings: ThesisSettings
 ) -> tuple[float, float, float]:
     """One parameter's new value, Σg² and 1 / H."""
     squares += gradient * gradient
@@ -93,7 +95,7 @@ def _descend(
 
 
 @kernel
-def step_intercept(settings: Settings, scalars: Any, gradient: float) -> None:
+def step_intercept(settings: ThesisSettings, scalars: Any, gradient: float) -> None:
     """The intercept lies outside the ball."""
     scalars.intercept, scalars.intercept_squares, _ = _descend(
         scalars.intercept, scalars.intercept_squares, gradient, settings
@@ -101,7 +103,7 @@ def step_intercept(settings: Settings, scalars: Any, gradient: float) -> None:
 
 
 @kernel
-def step_gamma(settings: Settings, scalars: Any, by_gamma: float, by_logit: float) -> None:
+def step_gamma(settings: ThesisSettings, scalars: Any, by_gamma: float, by_logit: float) -> None:
     """Step γ = logit c, and move the intercept so that cf stays the same where f is small.
 
     There the data fix only that product. Stepped alone, γ would drift with the intercept and

@@ -16,26 +16,26 @@ from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records,
 from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.learners.released import upgrade_thesis
 from ccrwatch.model.learners.thesis.adagrad import Parameters
-from ccrwatch.model.learners.thesis.features import LETTERS
-from ccrwatch.model.learners.thesis.pace import Pace
-from ccrwatch.model.learners.thesis.predictor import ThesisPredictor, check_arrays
-from ccrwatch.model.learners.thesis.replay import (
+from ccrwatch.model.learners.thesis.cases import (
     COUNTERS,
     WAITING_PERIODS,
-    Replay,
+    CaseStore,
     labelled_rate,
     store_capacity,
 )
-from ccrwatch.model.learners.thesis.stream import Model, learn_case, learn_cleared, learn_samples
+from ccrwatch.model.learners.thesis.features import LETTERS
+from ccrwatch.model.learners.thesis.pace import Pace
+from ccrwatch.model.learners.thesis.predictor import ThesisPredictor, check_arrays
+from ccrwatch.model.learners.thesis.stream import OnlineModel, learn_case, learn_cleared, learn_samples
 from ccrwatch.model.sampling.rule import SamplingRule
 
-_MOST_TURNS_BORROWED = 16  # a new case is learned at once, in the place of a coming replay
+_MOST_EARLY_REPLAYS = 16  # new cases that are learned at once, each in the place of a coming replay
 _MOST_SAMPLES_AN_UPDATE = 1024
 _UPDATE_EVERY_MS = HOUR_MS
 
 
 @dataclass
-class _Schedule:
+class _Pending:
     """What the predictor has yet to take in."""
 
     samples: int = 0
@@ -48,12 +48,12 @@ class ThesisLearner:
     kind: ClassVar[str] = "thesis"
     predictor_class: ClassVar[type[Predictor]] = ThesisPredictor
 
-    def __init__(self, model: Model, features: int, type_weights: dict[str, float]) -> None:
+    def __init__(self, model: OnlineModel, features: int, type_weights: dict[str, float]) -> None:
         """`type_weights` holds c over each case type's own c; other types weigh 1."""
         self.model = model._replace(replay=model.replay.resized(store_capacity(len(model.design.slots))))
         self.features = features
         self.type_weights = type_weights
-        self._pace, self._schedule = Pace(), _Schedule()
+        self._pace, self._pending = Pace(), _Pending()
         self._update_predictor(clock_ms=0)
 
     @property
@@ -62,7 +62,7 @@ class ThesisLearner:
 
     @property
     def sampling_rule(self) -> SamplingRule:
-        return SamplingRule(self._schedule.typical_score, self._pace.threshold)
+        return SamplingRule(self._pending.typical_score, self._pace.threshold)
 
     def observe(self, samples: Samples) -> None:
         """A step costs about as much as scoring, so none is left for `work`."""
@@ -73,12 +73,12 @@ class ThesisLearner:
         self._pace.count(samples)
         rows = self.model.design.rows(samples.codes)
         learn_samples(self.model, rows, times_ms, weights, full_weight, self._pace.least_weight or 1.0)
-        self._schedule.samples += len(rows)
+        self._pending.samples += len(rows)
 
     def work(self, clock_ms: int) -> bool:
-        schedule = self._schedule
-        is_stale = schedule.samples > 0 and clock_ms >= schedule.updated_ms + _UPDATE_EVERY_MS
-        is_due = is_stale or schedule.verdicts > 0 or schedule.samples >= _MOST_SAMPLES_AN_UPDATE
+        pending = self._pending
+        is_stale = pending.samples > 0 and clock_ms >= pending.updated_ms + _UPDATE_EVERY_MS
+        is_due = is_stale or pending.verdicts > 0 or pending.samples >= _MOST_SAMPLES_AN_UPDATE
         if is_due:
             self._update_predictor(clock_ms)
         return is_due
@@ -105,7 +105,7 @@ class ThesisLearner:
 
     def learn(self, lesson: Lesson) -> None:
         row, replay = self.model.design.rows(lesson.codes), self.model.replay
-        self._schedule.verdicts += not lesson.backlog
+        self._pending.verdicts += not lesson.backlog
         if lesson.status != CASE:
             if not lesson.backlog:
                 learn_cleared(self.model, row)
@@ -114,7 +114,7 @@ class ThesisLearner:
             place = replay.add(
                 lesson.key, row, self.type_weights.get(lesson.case_type, 1.0), not lesson.backlog
             )
-            if not lesson.backlog and replay.counters["cases_due"][0] > -_MOST_TURNS_BORROWED:
+            if not lesson.backlog and replay.counters["cases_due"][0] > -_MOST_EARLY_REPLAYS:
                 learn_case(self.model, place)
 
     def forget(self, key: int) -> None:
@@ -137,7 +137,7 @@ class ThesisLearner:
             "replay": replay.resized(replay.stored)._asdict() | {"counters": list(replay.counters[0].item())},
             "predictor": self._predictor.state(),
             "pace": asdict(self._pace),
-            "schedule": asdict(self._schedule),
+            "pending": asdict(self._pending),
         }
 
     @classmethod
@@ -146,15 +146,15 @@ class ThesisLearner:
         try:
             state = upgrade_thesis(state)
             counters = np.array([tuple(state["replay"]["counters"])], COUNTERS)
-            replay = Replay(**state["replay"] | {"counters": counters})
+            replay = CaseStore(**state["replay"] | {"counters": counters})
             _check(state, latest, replay)
             parameters = Parameters.of(
                 latest.theta, state["squares"], state["support"], latest.scalars, latest.settings.delta
             )
-            model = Model(latest.settings, latest.design, parameters, replay)
+            model = OnlineModel(latest.settings, latest.design, parameters, replay)
             learner = cls(model, latest.features, state["type_weights"])
             learner._predictor = ThesisPredictor.restore(state["predictor"])
-            learner._pace, learner._schedule = Pace(**state["pace"]), _Schedule(**state["schedule"])
+            learner._pace, learner._pending = Pace(**state["pace"]), _Pending(**state["pending"])
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"the thesis learner's state is incomplete: {error}") from error
         return learner
@@ -168,10 +168,10 @@ class ThesisLearner:
         settings, _, parameters, replay, _ = self.model
         case_rate = labelled_rate(replay.counters[0]) / parameters.c
         hidden_share = max(1 - parameters.c, 1e-6) if settings.given_unlabelled else 1.0
-        self._schedule = _Schedule(updated_ms=clock_ms, typical_score=case_rate * hidden_share)
+        self._pending = _Pending(updated_ms=clock_ms, typical_score=case_rate * hidden_share)
 
 
-def _check(state: State, latest: ThesisPredictor, replay: Replay) -> None:
+def _check(state: State, latest: ThesisPredictor, replay: CaseStore) -> None:
     slots, stored = len(latest.design.slots), replay.stored
     check_arrays(
         (state["squares"], np.float64, latest.theta.shape),

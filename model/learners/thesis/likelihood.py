@@ -2,7 +2,7 @@
 
 A record is a labelled case with probability cf. When those are presented ρ times as often as the
 rest, the odds that a presented record is one are ρcf / (1 − cf): an offset of log ρ, which leaves
-f the probability in the real stream. With ρ = 1 this is the likelihood of `model.objective`.
+f the probability in the real stream. With ρ = 1 this is the likelihood of `core.objective`.
 
 In a live stream every record is presented as unlabelled, also one whose label comes later. The
 odds are then ρcf / 1, which cancels the unlabelled terms of late cases without tracking any.

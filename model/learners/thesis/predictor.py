@@ -13,7 +13,7 @@ from ccrwatch.model.core.learner import Explanation, State
 from ccrwatch.model.learners.thesis.adagrad import SCALARS, Parameters
 from ccrwatch.model.learners.thesis.features import Design, slot_terms, weighted_sum
 from ccrwatch.model.learners.thesis.likelihood import link
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +21,14 @@ class ThesisPredictor:
     kind: ClassVar[str] = "thesis"
     formulas: ClassVar[tuple[str, ...]] = ()
 
-    settings: Settings
+    settings: ThesisSettings
     design: Design
     features: int
     theta: Floats
     scalars: Any  # one record of SCALARS
 
     @classmethod
-    def of(cls, settings: Settings, design: Design, features: int, parameters: Parameters) -> Self:
+    def of(cls, settings: ThesisSettings, design: Design, features: int, parameters: Parameters) -> Self:
         return cls(settings, design, features, parameters.theta.copy(), parameters.scalars.copy())
 
     def score(self, codes: Bytes) -> Floats:
@@ -68,7 +68,7 @@ class ThesisPredictor:
             if np.any((design.slots < 0) | (design.slots >= features)):
                 raise ValueError("the thesis learner uses a feature that records do not have")
             scalars = np.array([tuple(state["scalars"])], SCALARS)
-            return cls(Settings(**state["settings"]), design, features, theta, scalars)
+            return cls(ThesisSettings(**state["settings"]), design, features, theta, scalars)
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"the thesis learner's state is incomplete: {error}") from error
 
@@ -80,7 +80,7 @@ def check_arrays(*expected: tuple[Any, type, tuple[int, ...]]) -> None:
 
 
 @kernel
-def score_rows(settings: Settings, design: Design, theta: Floats, scalars: Any, rows: Bytes) -> Floats:
+def score_rows(settings: ThesisSettings, design: Design, theta: Floats, scalars: Any, rows: Bytes) -> Floats:
     logits = np.empty(len(rows))
     for index in range(len(rows)):
         margin = scalars[0].intercept + weighted_sum(design, theta, rows[index])
@@ -89,13 +89,13 @@ def score_rows(settings: Settings, design: Design, theta: Floats, scalars: Any, 
 
 
 @kernel
-def _score_of(settings: Settings, margin: float, scalars: Any) -> float:
+def _score_of(settings: ThesisSettings, margin: float, scalars: Any) -> float:
     """The logit that is published."""
     logit = calibrated(settings, link(margin, settings.probit)[0], scalars)
     return logit + log(1 - scalars.c) if settings.given_unlabelled else logit
 
 
 @kernel
-def calibrated(settings: Settings, link_logit: float, scalars: Any) -> float:
+def calibrated(settings: ThesisSettings, link_logit: float, scalars: Any) -> float:
     correction: float = scalars.correction
     return settings.shrinkage * (link_logit + settings.offset) + correction

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Settings(NamedTuple):
+class ThesisSettings(NamedTuple):
     """The defaults are the published ones, where the thesis has the setting."""
 
     radius: float = 1.0  # λ: the bound on ‖θ‖₁, or on ‖θ‖₂²

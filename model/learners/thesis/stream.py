@@ -8,21 +8,21 @@ from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.objective import CLEARED, logit_gradient
 from ccrwatch.model.learners.thesis.adagrad import Parameters, step_gamma, step_intercept, step_theta
+from ccrwatch.model.learners.thesis.cases import CaseStore, count_record, draw, labelled_rate, oversampling
 from ccrwatch.model.learners.thesis.features import Design, weighted_sum
 from ccrwatch.model.learners.thesis.likelihood import gradients, link, prior_gradient
 from ccrwatch.model.learners.thesis.predictor import calibrated
-from ccrwatch.model.learners.thesis.replay import Replay, count_record, draw, labelled_rate, oversampling
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 _CALIBRATION_CASES = 200  # the correction remembers about as much traffic as holds this many
 _LARGEST_NUDGE = 0.03
 
 
-class Model(NamedTuple):
-    settings: Settings
+class OnlineModel(NamedTuple):
+    settings: ThesisSettings
     design: Design
     parameters: Parameters
-    replay: Replay
+    replay: CaseStore
     live: bool = True  # the unlabelled records include the cases whose labels are still to come
 
 
@@ -34,7 +34,7 @@ def margin_of(design: Design, parameters: Parameters, row: Bytes) -> float:
 
 @kernel
 def learn_samples(
-    model: Model, rows: Bytes, times_ms: Ints, weights: Floats, full_weight: float, least_weight: float
+    model: OnlineModel, rows: Bytes, times_ms: Ints, weights: Floats, full_weight: float, least_weight: float
 ) -> None:
     """A sample of `full_weight` takes a whole step, so the steps add up to a uniform sample's."""
     gain = min(1 / _CALIBRATION_CASES, _LARGEST_NUDGE / least_weight)
@@ -46,7 +46,7 @@ def learn_samples(
 
 
 @kernel
-def learn_unlabelled(model: Model, row: Bytes, margin: float, weight: float) -> None:
+def learn_unlabelled(model: OnlineModel, row: Bytes, margin: float, weight: float) -> None:
     counters = model.replay.counters[0]
     if counters.stored == 0:
         return  # with no case to balance them, these steps would only erase the model
@@ -57,7 +57,7 @@ def learn_unlabelled(model: Model, row: Bytes, margin: float, weight: float) -> 
 
 
 @kernel
-def learn_case(model: Model, place: int) -> None:
+def learn_case(model: OnlineModel, place: int) -> None:
     row = model.replay.rows[place]
     margin = margin_of(model.design, model.parameters, row)
     _present(model, row, margin, np.bool_(True), model.replay.weights[place])
@@ -65,7 +65,7 @@ def learn_case(model: Model, place: int) -> None:
 
 
 @kernel
-def learn_cleared(model: Model, row: Bytes) -> None:
+def learn_cleared(model: OnlineModel, row: Bytes) -> None:
     """One step on the likelihood 1 − f. Cleared records are no fair sample, so none is replayed."""
     settings, design, parameters, _, _ = model
     logit, link_slope = link(margin_of(design, parameters, row), settings.probit)
@@ -75,7 +75,7 @@ def learn_cleared(model: Model, row: Bytes) -> None:
 
 
 @kernel
-def _present(model: Model, row: Bytes, margin: float, is_case: np.bool_, weight: float) -> None:
+def _present(model: OnlineModel, row: Bytes, margin: float, is_case: np.bool_, weight: float) -> None:
     settings, scalars, counters = model.settings, model.parameters.scalars[0], model.replay.counters[0]
     logit, link_slope = link(margin, settings.probit)
     rho = oversampling(counters, settings.case_every)[1]
@@ -101,7 +101,7 @@ def _present(model: Model, row: Bytes, margin: float, is_case: np.bool_, weight:
 
 
 @kernel
-def _keep_calibrated(model: Model, margin: float, gain: float) -> None:
+def _keep_calibrated(model: OnlineModel, margin: float, gain: float) -> None:
     """Nudge the correction until cf averages the real rate of labelled cases.
 
     The offset alone would do that if the model were true and θ free of noise.

@@ -12,11 +12,11 @@ from ccrwatch.model.formulas.simplify import simplify
 from ccrwatch.model.formulas.tree import InadmissibleError, Node, Tree, is_number, negate
 from ccrwatch.model.search.generation.enumeration import multiply
 from ccrwatch.model.search.generation.grouping import group_categories
-from ccrwatch.model.search.generation.prices import input_price
+from ccrwatch.model.search.generation.penalties import input_penalty
 from ccrwatch.model.search.generation.scales import columns_of, is_bounded, to_binary
-from ccrwatch.model.search.generation.scan import GROUP, RAMP, STEP, Findings
-from ccrwatch.model.search.generation.workbench import Workbench
-from ccrwatch.model.search.selection.newton import Fit
+from ccrwatch.model.search.generation.scan import GROUP, RAMP, STEP, ScanResult
+from ccrwatch.model.search.generation.space import SearchSpace
+from ccrwatch.model.search.selection.newton import LogisticFit
 
 _MOST_FACTORS = 4
 _SCAN_BUDGET = 3e8  # codes that one step's scans of all inputs may read
@@ -27,23 +27,28 @@ class Guide:
     """One step's proposals."""
 
     def __init__(
-        self, bench: Workbench, trees: Sequence[Tree], contributions: Floats, fit: Fit, random: Generator
+        self,
+        space: SearchSpace,
+        trees: Sequence[Tree],
+        contributions: Floats,
+        fit: LogisticFit,
+        random: Generator,
     ) -> None:
         """`contributions` holds each chosen tree's part of each record's logit."""
-        self._bench, self._trees, self._contributions = bench, trees, contributions
+        self._space, self._trees, self._contributions = space, trees, contributions
         self._fit, self._random, self._budget = fit, random, _SCAN_BUDGET
-        read = bench.positions(trees)
-        self._entry_prices = np.full(len(bench.variables), input_price(len(bench.variables)))
-        self._entry_prices[read] = 0
-        self._alone = bench.scanner.scan(fit.residuals, fit.curvatures, bench.everyone)
+        read = space.positions(trees)
+        self._entry_penalties = np.full(len(space.variables), input_penalty(len(space.variables)))
+        self._entry_penalties[read] = 0
+        self._alone = space.scanner.scan(fit.residuals, fit.curvatures, space.all_records)
         strength = self._alone.gains.max(axis=1)
-        # Of the inputs: those in use count as having paid their price.
-        self.ranking: Ints = np.argsort(self._entry_prices - strength, kind="stable")
+        # The inputs, best first. One that is already in use carries no penalty.
+        self.ranking: Ints = np.argsort(self._entry_penalties - strength, kind="stable")
 
     def proposals(self) -> Iterator[Tree]:
         singles = self._best(self._alone, 16)
         yield from singles
-        yield from filter(is_number, (self._bench.variables[i] for i in self.ranking[:32]))
+        yield from filter(is_number, (self._space.variables[i] for i in self.ranking[:32]))
         yield from self._groupings()
         yield from self._deepen(self._some(singles, 4))
         for position in self._random.permutation(len(self._trees)):
@@ -55,7 +60,7 @@ class Guide:
             yield from self._extend(factors_of(parent), self._fit.residuals, 2)
 
     def _deepen(self, seeds: Sequence[Tree]) -> Iterator[Tree]:
-        """Grow a product factor by factor, since its first factors may not pay on their own."""
+        """Grow a product factor by factor, since its first factors may gain too little on their own."""
         for seed in seeds:
             tree = self._riskiest(_sides(seed))
             for _ in range(_MOST_FACTORS - 1):
@@ -72,7 +77,7 @@ class Guide:
             rest = factors[:position] + factors[position + 1 :]
             if rest:
                 yield multiply(rest)
-            yield from self._extend(rest, residuals, 1, np.array(self._bench.positions([factor])))
+            yield from self._extend(rest, residuals, 1, np.array(self._space.positions([factor])))
             if self._random.random() < 0.3:
                 yield from self._extend(rest, residuals, 2)
 
@@ -81,34 +86,34 @@ class Guide:
     ) -> Iterator[Tree]:
         if len(factors) >= _MOST_FACTORS:
             return
-        within = self._bench.values_of(multiply(factors)) if factors else self._bench.everyone
+        within = self._space.values_of(multiply(factors)) if factors else self._space.all_records
         within = within / (np.abs(within).max() or 1)
         if axes is None:
             self._budget -= np.count_nonzero(within) * len(self.ranking)
             axes = self.ranking if self._budget > 0 else self.ranking[:_SHORTLIST].copy()
-        found = self._bench.scanner.scan(residuals, self._fit.curvatures, within, axes)
+        found = self._space.scanner.scan(residuals, self._fit.curvatures, within, axes)
         for factor in self._best(found, count):
             with suppress(InadmissibleError):
                 yield from (multiply([*factors, side]) for side in _sides(factor)[: 2 if factors else 1])
 
-    def _best(self, found: Findings, count: int) -> list[Tree]:
+    def _best(self, found: ScanResult, count: int) -> list[Tree]:
         """For each of the best inputs, the better of its two conditions, and its ramp."""
-        net = found.gains.max(axis=1) - self._entry_prices[found.axes]
+        net = found.gains.max(axis=1) - self._entry_penalties[found.axes]
         factors = [
-            self._bench.scanner.factor(found, position, kind)
+            self._space.scanner.factor(found, position, kind)
             for position in np.argsort(-net, kind="stable")[:count].tolist()
             for kind in (STEP if found.gains[position, STEP] >= found.gains[position, GROUP] else GROUP, RAMP)
         ]
         return [factor for factor in factors if factor]
 
     def _groupings(self) -> Iterator[Tree]:
-        variables = [self._bench.variables[position] for position in self.ranking[:_SHORTLIST]]
+        variables = [self._space.variables[position] for position in self.ranking[:_SHORTLIST]]
         categorical = [variable for variable in variables if variable.scale != Scale.LINEAR]
         for position in self._random.permutation(len(categorical))[:2]:
             variable = categorical[position]
             matrices = to_binary(variable)[:4]
             if variable.scale == Scale.NOMINAL and len(variable.labels) > 3:
-                codes, fit = self._bench.sample.codes[:, variable.slot], self._fit
+                codes, fit = self._space.sample.codes[:, variable.slot], self._fit
                 groups = int(self._random.integers(2, MAX_COLUMNS + 1))
                 matrices.append(
                     group_categories(variable, codes, fit.residuals, fit.curvatures, groups, self._random)
@@ -119,7 +124,7 @@ class Guide:
         """The tree under which cases most exceed what the model expects."""
 
         def excess(tree: Tree) -> float:
-            values = self._bench.values_of(tree)
+            values = self._space.values_of(tree)
             return float(values @ self._fit.residuals / np.sqrt(values**2 @ self._fit.curvatures + 1))
 
         return max(trees, key=excess)

@@ -11,8 +11,8 @@ from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 from ccrwatch.model.formulas.primitives import MAX_MAGNITUDE, Scale
 from ccrwatch.model.formulas.tree import Node, Tree, Variable
 from ccrwatch.model.search.generation.scan import RAMP, STEP, Axis, Scanner
-from ccrwatch.model.search.generation.workbench import Workbench
-from ccrwatch.model.search.selection.newton import Fit
+from ccrwatch.model.search.generation.space import SearchSpace
+from ccrwatch.model.search.selection.newton import LogisticFit
 
 _OPERATIONS = ("ratio", "product", "difference", "sum")
 _ALWAYS_PAIRED = 7
@@ -22,12 +22,12 @@ _MOST_SCREENED = 2000  # inputs whose every product is tested at once
 _SCREEN_ROWS = 4096
 
 
-def arithmetic(bench: Workbench, ranking: Ints, fit: Fit, random: Generator) -> Iterator[Tree]:
+def arithmetic(space: SearchSpace, ranking: Ints, fit: LogisticFit, random: Generator) -> Iterator[Tree]:
     """Try every pair of the best inputs and a random share of the others, and propose the best few."""
-    linear = _linear(bench, ranking)
+    linear = _linear(space, ranking)
     if len(linear) < 2:
         return
-    count = int(np.clip(_VALUES_A_STEP // len(bench.sample), 140, 400))
+    count = int(np.clip(_VALUES_A_STEP // len(space.sample), 140, 400))
     # Ranks are log-uniform: the first eight inputs get as many draws as the next fifty-six.
     ranks = (min(len(linear) + 1, 129) ** random.random((4 * count, 2))).astype(int) - 1
     operations = random.choice(_OPERATIONS, len(ranks), p=[0.4, 0.25, 0.25, 0.1])
@@ -38,8 +38,8 @@ def arithmetic(bench: Workbench, ranking: Ints, fit: Fit, random: Generator) -> 
     )
     best = (Node(name, pair) for pair in combinations(linear[:_ALWAYS_PAIRED], 2) for name in _OPERATIONS[:3])
     trees = list(dict.fromkeys(chain(best, drawn)))[:count]
-    scanner = _binned(bench, trees)
-    found = scanner.scan(fit.residuals, fit.curvatures, bench.everyone)
+    scanner = _binned(space, trees)
+    found = scanner.scan(fit.residuals, fit.curvatures, space.all_records)
     for position in np.argsort(-found.gains.max(axis=1), kind="stable")[:12].tolist():
         tree = trees[position]
         shapes = (scanner.factor(found, position, kind) for kind in (STEP, RAMP))
@@ -47,21 +47,21 @@ def arithmetic(bench: Workbench, ranking: Ints, fit: Fit, random: Generator) -> 
         yield from (Node(name, tree.arguments[::order]) for name in ("ratio", "product") for order in (1, -1))
 
 
-def hidden_products(bench: Workbench, ranking: Ints, fit: Fit, random: Generator) -> Iterator[Tree]:
+def hidden_products(space: SearchSpace, ranking: Ints, fit: LogisticFit, random: Generator) -> Iterator[Tree]:
     """Test the product of every two inputs' ranks, which finds a pair that shows nothing one by one."""
-    linear = _linear(bench, ranking)
+    linear = _linear(space, ranking)
     if len(linear) > _MOST_SCREENED:
         linear = [linear[position] for position in random.permutation(len(linear))[:_MOST_SCREENED]]
     if len(linear) < 2:
         return
     slots = np.array([variable.slot for variable in linear])
-    ranks = np.array([_standard_ranks(x, bench.statistics.counts[x.slot]) for x in linear], np.float32)
+    ranks = np.array([_standard_ranks(x, space.statistics.counts[x.slot]) for x in linear], np.float32)
     slopes = np.zeros((len(linear), len(linear)), np.float32)
     for sign in (1, -1):  # a matrix times its own transpose takes half the work
         rows = np.flatnonzero(sign * fit.residuals > 0)
         for start in range(0, len(rows), _SCREEN_ROWS):
             block = rows[start : start + _SCREEN_ROWS]
-            values = np.take_along_axis(ranks, bench.sample.codes.T[np.ix_(slots, block)], axis=1)
+            values = np.take_along_axis(ranks, space.sample.codes.T[np.ix_(slots, block)], axis=1)
             values *= np.sqrt(np.abs(fit.residuals[block])).astype(np.float32)
             slopes += sign * (values @ values.T)
     strengths = np.abs(np.triu(slopes, 1)).ravel()
@@ -72,8 +72,8 @@ def hidden_products(bench: Workbench, ranking: Ints, fit: Fit, random: Generator
         yield Node("product", tuple(Node("polynomial", (x,), (-x.fill, 1.0)) for x in pair))
 
 
-def _linear(bench: Workbench, ranking: Ints) -> list[Variable]:
-    return [bench.variables[i] for i in ranking if bench.variables[i].scale == Scale.LINEAR]
+def _linear(space: SearchSpace, ranking: Ints) -> list[Variable]:
+    return [space.variables[i] for i in ranking if space.variables[i].scale == Scale.LINEAR]
 
 
 def _standard_ranks(variable: Variable, counts: Ints) -> Floats:
@@ -84,10 +84,10 @@ def _standard_ranks(variable: Variable, counts: Ints) -> Floats:
     return standard
 
 
-def _binned(bench: Workbench, trees: list[Node]) -> Scanner:
-    codes, axes = np.empty((len(trees), len(bench.sample)), np.uint8), []
+def _binned(space: SearchSpace, trees: list[Node]) -> Scanner:
+    codes, axes = np.empty((len(trees), len(space.sample)), np.uint8), []
     for tree, row in zip(trees, codes, strict=True):
-        values = bench.values_of(tree).clip(-MAX_MAGNITUDE / 10, MAX_MAGNITUDE / 10)  # room for a band's end
+        values = space.values_of(tree).clip(-MAX_MAGNITUDE / 10, MAX_MAGNITUDE / 10)  # room for a band's end
         glimpse = np.sort(values[:: max(1, len(values) // 1024)])
         edges = np.unique(glimpse[np.arange(_BINS) * len(glimpse) // _BINS])
         floors = np.concatenate([edges, np.full(CODES - len(edges), np.inf)])

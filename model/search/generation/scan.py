@@ -13,14 +13,14 @@ from ccrwatch.ingest.codes import CODES
 from ccrwatch.ingest.jit import Bytes, Flags, Floats, Ints, kernel
 from ccrwatch.model.formulas.primitives import MAX_MAGNITUDE, Scale
 from ccrwatch.model.formulas.tree import Node, Tree, Variable, negate
-from ccrwatch.model.search.generation.prices import CUT_PRICE, RAMP_PRICE, group_price
+from ccrwatch.model.search.generation.penalties import CUT_PENALTY, RAMP_PENALTY, group_penalty
 from ccrwatch.model.search.generation.scales import categories, knots_of, rounded, threshold
 from ccrwatch.model.search.selection.problem import expected_gain
 
 STEP, RAMP, GROUP = range(3)
 
 _KNOT_SHARES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995])
-DAMPING = 0.3  # added to each curvature, so that a handful of records promises little
+DAMPING = 0.3  # added to each curvature, so that a handful of records cannot show a large gain
 
 
 class Axis(NamedTuple):
@@ -43,9 +43,9 @@ class _Layout(NamedTuple):
     categories: Flags
 
 
-class Findings(NamedTuple):
+class ScanResult(NamedTuple):
     axes: Ints
-    gains: Floats  # [axis, kind], less the price of the parameters
+    gains: Floats  # [axis, kind], less the penalty of the parameters
     ends: Ints  # [axis, kind, 2]: a step's rank and direction, or a ramp's knots
     members: Flags  # [axis, kind, code]: a group's codes, or those without a value that join a step
 
@@ -76,13 +76,13 @@ class Scanner:
 
     def scan(
         self, residuals: Floats, curvatures: Floats, within: Floats, axes: Ints | None = None
-    ) -> Findings:
-        """Look for a factor to multiply `within` by, in contrast to `within` as it is."""
+    ) -> ScanResult:
+        """The best factor to multiply `within` by, with its gain over `within` alone."""
         axes = np.arange(len(self.axes)) if axes is None else axes
         rows = np.flatnonzero(within)
         terms = np.column_stack([residuals[rows] * within[rows], curvatures[rows] * within[rows] ** 2])
         terms[:, 0] -= terms[:, 1] * terms[:, 0].sum() / (terms[:, 1].sum() + 1e-300)
-        found = Findings(
+        found = ScanResult(
             axes,
             np.zeros((len(axes), 3)),
             np.zeros((len(axes), 3, 2), np.int64),
@@ -91,7 +91,7 @@ class Scanner:
         _scan(self._codes, self._rows_of_axes, rows.astype(np.uint64), terms, self._layout, found)
         return found
 
-    def factor(self, found: Findings, position: int, kind: int) -> Tree | None:
+    def factor(self, found: ScanResult, position: int, kind: int) -> Tree | None:
         if found.gains[position, kind] == -np.inf:
             return None
         index = found.axes[position]
@@ -114,7 +114,7 @@ class Scanner:
 
 @kernel
 def _scan(
-    codes: Bytes, rows_of_axes: Ints, rows: Ints, terms: Floats, layout: _Layout, found: Findings
+    codes: Bytes, rows_of_axes: Ints, rows: Ints, terms: Floats, layout: _Layout, found: ScanResult
 ) -> None:
     sums = np.empty((CODES, 2))  # each code's slope and curvature
     for position, axis in enumerate(found.axes):
@@ -140,7 +140,7 @@ def _split_gain(slope: float, curvature: float, total: float) -> float:
 
 @kernel
 def _best_step(sums: Floats, total: float, ordered: Ints, ends: Ints, members: Flags) -> float:
-    """Codes without a value join the side of the step that they clearly lean to."""
+    """Codes without a value join one side of the step if that clearly gains."""
     levels, leaning = 0, np.zeros(CODES)
     for code in range(CODES):
         if sums[code, 0] ** 2 > 2 * (sums[code, 1] + DAMPING):
@@ -164,7 +164,7 @@ def _best_step(sums: Floats, total: float, ordered: Ints, ends: Ints, members: F
                     ends[0], ends[1] = levels - taken if upward else taken, upward
     for code in range(CODES):
         members[code] = leaning[code] == best_sign
-    return best - CUT_PRICE
+    return best - CUT_PENALTY
 
 
 @kernel
@@ -198,7 +198,7 @@ def _best_ramp(sums: Floats, total: float, filled: Floats, knots: Floats, ends: 
             gain = expected_gain(slope, max(square - mean * mean / total, 0.0) + DAMPING)
             if gain > best:
                 best, ends[0], ends[1] = gain, low, high
-    return best - RAMP_PRICE
+    return best - RAMP_PENALTY
 
 
 @kernel
@@ -220,7 +220,7 @@ def _best_group(sums: Floats, total: float, eligible: Flags, members: Flags) -> 
                 break
             taken[strongest] = True
             slope, curvature = slope + sums[strongest, 0], curvature + sums[strongest, 1]
-            gain = _split_gain(slope, curvature, total) - group_price(size, count)
+            gain = _split_gain(slope, curvature, total) - group_penalty(size, count)
             if gain > best:
                 best = gain
                 for code in range(CODES):

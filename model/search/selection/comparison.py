@@ -61,18 +61,18 @@ def fold_errors(learning: Problem, control: Problem, folds: int, random: Generat
 
     Learning records are never tested on: the candidates were made to fit them.
     """
-    everyone = replace(
+    all_records = replace(
         learning,
         columns=np.hstack([learning.columns, control.columns]),
         status=np.concatenate([learning.status, control.status]),
     )
     shuffled = random.permutation(len(control.status))
     by_class = shuffled[np.argsort(control.status[shuffled] == CASE, kind="stable")]
-    fold_of = np.full(len(everyone.status), -1)
+    fold_of = np.full(len(all_records.status), -1)
     fold_of[len(learning.status) + by_class] = np.arange(len(by_class)) % folds
     errors = []
     for fold in range(folds):
-        rest, tested = _on(everyone, fold_of != fold), _on(everyone, fold_of == fold)
+        rest, tested = _on(all_records, fold_of != fold), _on(all_records, fold_of == fold)
         choices = [rest.choose(())]
         for column in orthogonal_order(linearise(rest)[0], rest.most):
             choices.append(rest.choose((*choices[-1].subset, column), choices[-1]))

@@ -7,14 +7,14 @@ from ccrwatch.ingest.jit import Floats
 from ccrwatch.model.search.selection.collinearity import MOST_VIF, belsley_suspects, decompose
 from ccrwatch.model.search.selection.problem import Choice, Problem, Subset
 
-_TRIES = 3  # of the moves that promise most, those that get a true fit
-_DOUBT = 2.0  # how far a promise may fall short of the truth
+_TRIES = 3  # moves that get a full fit: those with the best estimated gain
+_ESTIMATE_SLACK = 2.0  # how far an estimated gain may fall short of the fitted one
 _LEAST_PROGRESS = 0.1
 _ADD_SLACK = 2.0  # ΔS: how far the Add stage may climb above its least error
 
 
 def stepwise(problem: Problem, random: Generator) -> Subset:
-    """Add the best feature, then drop any that no longer pays, until nothing pays."""
+    """Add the best feature, then drop any that gains less than its penalty, until neither helps."""
     choice = problem.choose(())
     while len(choice.subset) < problem.most:
         grown = _add(problem, choice)
@@ -53,7 +53,7 @@ def _add_stage(problem: Problem, choice: Choice) -> Choice:
 
 
 def _del_stage(problem: Problem, choice: Choice) -> Choice:
-    """Belsley's rule names the features behind a dependence, and the one that is missed least goes."""
+    """Belsley's rule names the features behind a dependence, and the least useful of them goes."""
     while len((choice := _prune(problem, choice)).subset) > 1:
         decomposition = decompose(problem.values(choice.subset))
         if decomposition.vifs.max() <= MOST_VIF:
@@ -64,12 +64,12 @@ def _del_stage(problem: Problem, choice: Choice) -> Choice:
 
 
 def _add(problem: Problem, choice: Choice) -> Choice | None:
-    promise = problem.score_tests(choice).gains - problem.prices.of_adding(choice.subset)
-    promise[list(choice.subset)] = -np.inf
+    net_gains = problem.score_tests(choice).gains - problem.penalties.of_adding(choice.subset)
+    net_gains[list(choice.subset)] = -np.inf
     tried = [
         problem.choose((*choice.subset, column), choice)
-        for column in np.argsort(-promise, kind="stable")[:_TRIES]
-        if promise[column] > -_DOUBT
+        for column in np.argsort(-net_gains, kind="stable")[:_TRIES]
+        if net_gains[column] > -_ESTIMATE_SLACK
     ]
     return min(tried, key=lambda trial: trial.error, default=None)
 
@@ -78,7 +78,7 @@ def _prune(problem: Problem, choice: Choice) -> Choice:
     while choice.subset:
         worth = _worth(problem, choice)
         too_many = len(choice.subset) > problem.most
-        if worth.min() > _DOUBT and not too_many:
+        if worth.min() > _ESTIMATE_SLACK and not too_many:
             break
         pruned = _without(problem, choice, int(worth.argmin()))
         if pruned.error > choice.error and not too_many:
@@ -88,22 +88,22 @@ def _prune(problem: Problem, choice: Choice) -> Choice:
 
 
 def _exchange(problem: Problem, choice: Choice) -> Choice:
-    """The first exchange that lowers the error, of those that promise most."""
+    """The first exchange that lowers the error, of those with the best estimated gain."""
     if not choice.subset:
         return choice
     slopes, curvatures, regressions = problem.score_tests(choice)
     steps = slopes / curvatures
     weights = choice.fit.weights - regressions * steps[:, None]
     variances = np.diag(np.linalg.inv(choice.fit.information)) + regressions**2 / curvatures[:, None]
-    promise = (slopes * steps / 2)[:, None] - (weights**2 / variances / 2)[:, 1:]
+    net_gains = (slopes * steps / 2)[:, None] - (weights**2 / variances / 2)[:, 1:]
     for position in range(len(choice.subset)):
         rest = _rest(choice, position)
-        saved = problem.prices.of(choice.subset) - problem.prices.of(rest)
-        promise[:, position] += saved - problem.prices.of_adding(rest)
-    promise[list(choice.subset)] = -np.inf
-    columns = promise.argmax(axis=0)
-    for position in np.argsort(-promise.max(axis=0), kind="stable")[: 2 * _TRIES]:
-        if promise[columns[position], position] > _LEAST_PROGRESS:
+        saved = problem.penalties.of(choice.subset) - problem.penalties.of(rest)
+        net_gains[:, position] += saved - problem.penalties.of_adding(rest)
+    net_gains[list(choice.subset)] = -np.inf
+    columns = net_gains.argmax(axis=0)
+    for position in np.argsort(-net_gains.max(axis=0), kind="stable")[: 2 * _TRIES]:
+        if net_gains[columns[position], position] > _LEAST_PROGRESS:
             trial = problem.choose((*_rest(choice, int(position)), columns[position]), choice)
             if trial.error < choice.error - _LEAST_PROGRESS:
                 trial = _del_stage(problem, trial)
@@ -113,9 +113,9 @@ def _exchange(problem: Problem, choice: Choice) -> Choice:
 
 
 def _worth(problem: Problem, choice: Choice) -> Floats:
-    """What each feature gains beyond its price."""
-    rests = [problem.prices.of(_rest(choice, position)) for position in range(len(choice.subset))]
-    worth: Floats = choice.removal_costs - (problem.prices.of(choice.subset) - np.array(rests))
+    """What each feature gains beyond its penalty."""
+    rests = [problem.penalties.of(_rest(choice, position)) for position in range(len(choice.subset))]
+    worth: Floats = choice.removal_costs - (problem.penalties.of(choice.subset) - np.array(rests))
     return worth
 
 

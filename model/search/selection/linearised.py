@@ -31,7 +31,7 @@ class LeastSquares(NamedTuple):
 
 
 def linearise(problem: Problem, parts: int = 1) -> list[LeastSquares]:
-    """The last IRLS step of a fit to every candidate, with the records dealt into `parts` in turn."""
+    """The last IRLS step of a fit to every candidate, with the records split evenly into `parts`."""
     design = problem.design(range(len(problem.columns)))
     fit = irls(design, problem.status, problem.c, _PRECISION, tolerance=0.1)
     target = fit.curvatures * (fit.weights @ design) + fit.residuals  # the working response, weighted

@@ -6,15 +6,18 @@ import numpy as np
 
 from ccrwatch.ingest.jit import Floats, kernel
 from ccrwatch.model.core.arithmetic import sigmoid
-from ccrwatch.model.core.objective import CASE, logit_gradient, loss
+from ccrwatch.model.core.objective import CASE, logit_gradient, logit_information, loss
 from ccrwatch.model.core.training import Status
-from ccrwatch.model.search.likelihood import logit_information
+
+# The precision of the normal prior on each weight, for a feature scaled to a range of 1.
+# It keeps a weight finite when its feature separates the cases.
+PRIOR_PRECISION = 0.7
 
 _MOST_STEPS = 50
 _MOST_HALVINGS = 20
 
 
-class Fit(NamedTuple):
+class LogisticFit(NamedTuple):
     weights: Floats  # the intercept first
     loss: float  # with the prior's term
     residuals: Floats  # by record: minus the gradient by the logit
@@ -29,7 +32,7 @@ def irls(
     precision: float,
     start: Floats | None = None,
     tolerance: float = 1e-3,
-) -> Fit:
+) -> LogisticFit:
     """`design` has a row per weight, the first all ones. Stops once a step would gain under `tolerance`."""
     prior = np.full(len(design), precision)
     prior[0] = 1e-9
@@ -38,7 +41,7 @@ def irls(
     total += prior @ weights**2 / 2
     for _ in range(_MOST_STEPS):
         rooted = design * np.sqrt(curvatures)
-        fit = Fit(weights, total, residuals, curvatures, rooted @ rooted.T + np.diag(prior))
+        fit = LogisticFit(weights, total, residuals, curvatures, rooted @ rooted.T + np.diag(prior))
         slope = design @ residuals - prior * weights
         step = np.linalg.solve(fit.information, slope)
         if slope @ step / 2 < tolerance:

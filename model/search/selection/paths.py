@@ -1,4 +1,4 @@
-"""Selectors that put the candidates in a sequence of subsets. The true error picks one from it."""
+"""Selectors that put the candidates in a sequence of subsets. Full fits then pick one of them."""
 
 import warnings
 from collections.abc import Sequence

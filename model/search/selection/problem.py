@@ -1,4 +1,4 @@
-"""What every selector is given: candidate columns, labels, and what each candidate must pay."""
+"""What every selector is given: candidate columns, labels, and each candidate's penalty."""
 
 from __future__ import annotations
 
@@ -14,22 +14,21 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.jit import Flags, Floats, kernel
 from ccrwatch.model.core.training import Status
-from ccrwatch.model.search.likelihood import PRIOR_PRECISION
-from ccrwatch.model.search.selection.newton import Fit, irls, with_intercept
+from ccrwatch.model.search.selection.newton import PRIOR_PRECISION, LogisticFit, irls, with_intercept
 
 Subset = tuple[int, ...]
 
 
-class Prices(NamedTuple):
-    """The log-likelihood that a subset must gain: each column's price, and one for each input it reads."""
+class Penalties(NamedTuple):
+    """The log-likelihood that a subset must gain: each column's penalty, and one for each input it reads."""
 
     columns: Floats
     reads: Flags  # [column, input]
     input: float
 
     @staticmethod
-    def flat(columns: int, price: float) -> Prices:
-        return Prices(np.full(columns, price), np.zeros((columns, 0), bool), 0.0)
+    def flat(columns: int, penalty: float) -> Penalties:
+        return Penalties(np.full(columns, penalty), np.zeros((columns, 0), bool), 0.0)
 
     def of(self, subset: Sequence[int]) -> float:
         rows = list(subset)
@@ -37,14 +36,14 @@ class Prices(NamedTuple):
 
     def of_adding(self, subset: Sequence[int]) -> Floats:
         unread = ~self.reads[list(subset)].any(axis=0)
-        prices: Floats = self.columns + self.input * np.count_nonzero(self.reads & unread, axis=1)
-        return prices
+        penalties: Floats = self.columns + self.input * np.count_nonzero(self.reads & unread, axis=1)
+        return penalties
 
 
 class Choice(NamedTuple):
     subset: Subset
-    fit: Fit
-    error: float  # the loss and the price: what selection minimises
+    fit: LogisticFit
+    error: float  # the loss and the penalty: what selection minimises
 
     @property
     def removal_costs(self) -> Floats:
@@ -70,7 +69,7 @@ class Problem:
     columns: NDArray[np.float32]  # [candidate, record], centred, with a range near 1
     status: Status
     c: float
-    prices: Prices
+    penalties: Penalties
     most: int  # features to choose
 
     def design(self, subset: Sequence[int]) -> Floats:
@@ -86,7 +85,7 @@ class Problem:
             known = dict(zip(near.subset, near.fit.weights[1:], strict=True))
             start = np.array([near.fit.weights[0], *(known.get(column, 0.0) for column in chosen)])
         fit = irls(self.design(chosen), self.status, self.c, PRIOR_PRECISION, start, tolerance=0.02)
-        return Choice(chosen, fit, fit.loss + self.prices.of(chosen))
+        return Choice(chosen, fit, fit.loss + self.penalties.of(chosen))
 
     def best_of(self, subsets: Iterable[Sequence[int]]) -> Subset:
         """The subset with the least error, among those that are small enough and the empty one."""

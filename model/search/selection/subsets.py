@@ -1,4 +1,4 @@
-"""Selectors that weigh very many subsets, by least squares. The true error picks among the finalists."""
+"""Selectors that weigh very many subsets, by least squares. Full fits pick among the best."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -45,7 +45,7 @@ def gmdh(problem: Problem, random: Generator) -> Subset:
 
     def external_error(subset: Subset) -> float:
         rows, block = list(subset), np.ix_(subset, subset)
-        total = problem.prices.of(subset)
+        total = problem.penalties.of(subset)
         for learning, control in (halves, halves[::-1]):
             weights = np.linalg.solve(learning.gram[block], learning.correlations[rows])
             total += weights @ control.gram[block] @ weights / 2 - weights @ control.correlations[rows]
@@ -67,4 +67,4 @@ def gmdh(problem: Problem, random: Generator) -> Subset:
 def _error(problem: Problem, squares: LeastSquares, subset: Sequence[int]) -> float:
     if len(subset) > problem.most:
         return float(len(subset)) * 1e9
-    return problem.prices.of(subset) - squares.gain(subset)
+    return problem.penalties.of(subset) - squares.gain(subset)

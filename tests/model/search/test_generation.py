@@ -11,10 +11,10 @@ from ccrwatch.model.search.generation.enumeration import exhaustive, polynomial
 from ccrwatch.model.search.generation.genetic import exchange
 from ccrwatch.model.search.generation.grouping import group_categories
 from ccrwatch.model.search.generation.guided import factors_of
-from ccrwatch.model.search.generation.prices import CUT_PRICE, RAMP_PRICE
+from ccrwatch.model.search.generation.penalties import CUT_PENALTY, RAMP_PENALTY
 from ccrwatch.model.search.generation.scales import columns_of, cut_outliers, describe_slot, to_binary
 from ccrwatch.model.search.generation.scan import DAMPING, GROUP, RAMP, STEP
-from ccrwatch.model.search.selection.newton import Fit
+from ccrwatch.model.search.selection.newton import LogisticFit
 from ccrwatch.model.search.selection.problem import expected_gain
 from tests.model.search.world import (
     AMOUNT,
@@ -23,12 +23,12 @@ from tests.model.search.world import (
     COUNTRY,
     INCOME,
     SCHOOL,
-    bench_of,
+    space_of,
     tree_of,
     values_of,
 )
 
-BENCH = bench_of(CODES, np.arange(len(CODES)) % 9 == 0)
+SPACE = space_of(CODES, np.arange(len(CODES)) % 9 == 0)
 ONES = np.ones(len(CODES))
 NOISE = np.random.default_rng(2).normal(size=len(CODES))
 
@@ -97,12 +97,12 @@ def obvious_gain(factor, residuals, curvatures, within):
 def test_a_scan_finds_the_best_step_and_ramp_that_trying_each_finds():
     within, curvatures = values_of("segments(income, 300, 900)"), 0.5 + values_of("cumulative(school, 1)")
     residuals = NOISE + values_of("segments(balance, 0, 60)")
-    found = BENCH.scanner.scan(residuals, curvatures, within)
+    found = SPACE.scanner.scan(residuals, curvatures, within)
     x = values_of(BALANCE)
     steps = [obvious_gain(x >= cut, residuals, curvatures, within) for cut in range(-99, 100)]
-    assert found.gains[2, STEP] + CUT_PRICE == pytest.approx(max(steps))
-    ramp = values_of(BENCH.scanner.factor(found, 2, RAMP))
-    assert found.gains[2, RAMP] + RAMP_PRICE == pytest.approx(
+    assert found.gains[2, STEP] + CUT_PENALTY == pytest.approx(max(steps))
+    ramp = values_of(SPACE.scanner.factor(found, 2, RAMP))
+    assert found.gains[2, RAMP] + RAMP_PENALTY == pytest.approx(
         obvious_gain(ramp, residuals, curvatures, within)
     )
     others = (np.clip((x - a) / (b - a), 0, 1) for a, b in combinations(range(-80, 81, 20), 2))
@@ -117,9 +117,9 @@ def test_a_scan_finds_the_best_step_and_ramp_that_trying_each_finds():
     ],
 )
 def test_a_scan_recovers_a_condition_or_its_opposite(truth, position, kind):
-    found = BENCH.scanner.scan(NOISE + 4 * values_of(truth), ONES, ONES)
+    found = SPACE.scanner.scan(NOISE + 4 * values_of(truth), ONES, ONES)
     assert found.gains.max(axis=1).argmax() == position
-    factor = BENCH.scanner.factor(found, position, kind)
+    factor = SPACE.scanner.factor(found, position, kind)
     assert abs(np.corrcoef(values_of(factor), values_of(truth))[0, 1]) == pytest.approx(1)
 
 
@@ -129,8 +129,8 @@ def test_a_scan_recovers_a_condition_or_its_opposite(truth, position, kind):
 )
 def test_a_pair_that_explains_the_residuals_is_proposed(generate, truth):
     signal = values_of(truth)
-    fit = Fit(None, 0, NOISE + (signal - signal.mean()) / signal.std(), ONES, None)
-    assert tree_of(truth) in generate(BENCH, np.arange(12), fit, np.random.default_rng(0))
+    fit = LogisticFit(None, 0, NOISE + (signal - signal.mean()) / signal.std(), ONES, None)
+    assert tree_of(truth) in generate(SPACE, np.arange(12), fit, np.random.default_rng(0))
 
 
 def test_values_go_into_the_bins_that_numpy_gives():

@@ -12,7 +12,7 @@ from ccrwatch.model.core.learner import Lesson
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.logistic.fitting import fit
 from ccrwatch.model.learners.logistic.learner import TRAFFIC_ROWS, VERDICT_ROWS, FeatureLearner
-from ccrwatch.model.learners.logistic.update import Evidence, newton_step
+from ccrwatch.model.learners.logistic.update import StoredInputs, newton_step
 from ccrwatch.model.scoring.fitted import pack_learner, unpack_learner
 from tests.model.search.world import RECIPE, draw_codes, file_of, history_of, label, values_of
 from tests.model.teaching import catch_up, feed
@@ -171,9 +171,11 @@ def test_the_learner_imports_no_offline_library():
 def test_a_newton_step_is_the_one_that_numpy_gives():
     rng = np.random.default_rng(0)
     x, y = (rng.normal(size=(count, 4)).astype(np.float32) for count in (300, 40))
-    traffic = Evidence(x, np.resize(np.uint8([UNLABELLED] * 9 + [CASE]), 300), rng.uniform(1, 5, 300))
+    traffic = StoredInputs(x, np.resize(np.uint8([UNLABELLED] * 9 + [CASE]), 300), rng.uniform(1, 5, 300))
     status = np.resize(np.uint8([CASE, CASE, CLEARED]), 40)
-    verdicts, backlog = (Evidence(y[rows], status[rows], np.ones(20)) for rows in (slice(20), slice(20, 40)))
+    verdicts, backlog = (
+        StoredInputs(y[rows], status[rows], np.ones(20)) for rows in (slice(20), slice(20, 40))
+    )
     weights, anchor, precision = rng.normal(size=4) / 3, rng.normal(size=4), np.eye(4) + 0.1
     counts, chances = traffic.counts, rng.uniform(0, C, 300)
     f, g, is_case = expit(x @ weights), expit(y @ weights), status == CASE

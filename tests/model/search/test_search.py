@@ -5,8 +5,8 @@ import pytest
 
 from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.search.dropped import dropped_candidates, dropped_inputs
-from ccrwatch.model.search.search import Plan, Search
-from tests.model.search.world import bench_of, draw_codes, label, values_of
+from ccrwatch.model.search.search import Search, SearchPlan
+from tests.model.search.world import draw_codes, label, space_of, values_of
 
 PLANTED = {
     "ratio(amount, income)": 0.45,
@@ -16,7 +16,7 @@ PLANTED = {
 
 
 def run(codes, labelled, steps, **plan):
-    search = Search(bench_of(codes, labelled), Plan(0.8, **plan))
+    search = Search(space_of(codes, labelled), SearchPlan(0.8, **plan))
     while search.steps < steps and not search.finished:
         search.step()
     search.end_trial()

@@ -13,7 +13,7 @@ from ccrwatch.model.search.selection.collinearity import belsley_suspects, decom
 from ccrwatch.model.search.selection.comparison import compare, fold_errors
 from ccrwatch.model.search.selection.greedy import add_del, stepwise
 from ccrwatch.model.search.selection.newton import irls, terms, with_intercept
-from ccrwatch.model.search.selection.problem import Prices, Problem
+from ccrwatch.model.search.selection.problem import Penalties, Problem
 from ccrwatch.model.search.selection.selectors import SELECTORS
 
 TRUE = (2, 9, 17)
@@ -22,7 +22,7 @@ TRUE = (2, 9, 17)
 def problem_of(columns, logits, rng, c=0.8):
     status = (rng.random(len(logits)) < c * expit(logits)).astype(np.int8)
     scaled = (columns - columns.mean(axis=1, keepdims=True)) / (6 * columns.std(axis=1, keepdims=True))
-    return Problem(scaled.astype(np.float32), status, c, Prices.flat(len(columns), 6.0), 10)
+    return Problem(scaled.astype(np.float32), status, c, Penalties.flat(len(columns), 6.0), 10)
 
 
 def sparse(seed, strength=1.0):
@@ -47,7 +47,7 @@ class TestEverySelector:
     def test_it_copes_with_one_candidate_and_with_copies(self, select):
         problem = sparse(3)
         for rows in ([2], [2, 2, 2]):
-            few = replace(problem, columns=problem.columns[rows], prices=Prices.flat(len(rows), 6.0))
+            few = replace(problem, columns=problem.columns[rows], penalties=Penalties.flat(len(rows), 6.0))
             assert len(select(few, np.random.default_rng(0))) == 1
 
 

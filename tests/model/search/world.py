@@ -15,7 +15,7 @@ from ccrwatch.model.formulas.parsing import parse
 from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.formulas.tree import Feature
 from ccrwatch.model.search.generation.scales import describe_slot
-from ccrwatch.model.search.generation.workbench import Workbench
+from ccrwatch.model.search.generation.space import SearchSpace
 from ccrwatch.model.search.sample import draw
 
 COUNTRIES = ["NL", "DE", "FR", "BE", "ES", "IT", "PL", "SE"]
@@ -88,6 +88,6 @@ def history_of(codes, labelled, sampled=1.0, days=30, label_delay_ms=DAY_MS):
     )
 
 
-def bench_of(codes, labelled):
+def space_of(codes, labelled):
     history = history_of(codes, labelled)
-    return Workbench(draw(history, 0), history.statistics, recipe_of(codes.shape[1]))
+    return SearchSpace(draw(history, 0), history.statistics, recipe_of(codes.shape[1]))

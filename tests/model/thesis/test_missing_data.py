@@ -8,7 +8,7 @@ from scipy import optimize, special
 from ccrwatch.model.core.learner import Records
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.thesis.offline import em, gibbs
-from ccrwatch.model.learners.thesis.offline.missing_data import Estimate, Problem
+from ccrwatch.model.learners.thesis.offline.missing_data import MissingLabels, PointEstimate
 from ccrwatch.worker.jobs.thesis import fit_thesis
 from tests.model.thesis.histories import history_of, saturating
 
@@ -20,7 +20,7 @@ def small_problem(link, records, columns, fixed_c=None):
     labelled = is_case & (rng.random(records) < 0.7)
     cleared = ~is_case & (rng.random(records) < 0.1)
     precisions = np.full(columns, 0.2)
-    return Problem(
+    return MissingLabels(
         x, np.arange(columns - 1), labelled, ~labelled & ~cleared, 1.0, precisions, fixed_c, (3, 2)
     )
 
@@ -57,7 +57,7 @@ def test_gibbs_draws_match_the_posterior_found_by_quadrature():
     mass = special.softmax([log_posterior(problem, special.ndtr, point[:1], point[1]) for point in points])
     means = mass @ points
 
-    draws = gibbs.draw_posterior(problem, Estimate(np.zeros(1), 0.9), 4000, np.random.default_rng(0))
+    draws = gibbs.draw_posterior(problem, PointEstimate(np.zeros(1), 0.9), 4000, np.random.default_rng(0))
     drawn = np.column_stack(draws)
     assert drawn.mean(axis=0) == pytest.approx(means, abs=0.04)
     assert drawn.std(axis=0) == pytest.approx(np.sqrt(mass @ (points - means) ** 2), rel=0.12)

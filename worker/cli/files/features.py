@@ -11,7 +11,7 @@ from ccrwatch.model.formulas.file import MAX_FEATURES, to_json
 from ccrwatch.model.formulas.words import words
 from ccrwatch.model.learners.boosted.fitting import DEFAULT_C
 from ccrwatch.model.search.generation.enumeration import MAX_DEGREE
-from ccrwatch.model.search.search import GENERATORS, Plan, Search
+from ccrwatch.model.search.search import GENERATORS, Search, SearchPlan
 from ccrwatch.model.search.selection.collinearity import decompose
 from ccrwatch.model.search.selection.selectors import SELECTORS
 from ccrwatch.worker.cli import history_options as options
@@ -38,16 +38,20 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("paths", metavar="CCR...|TABLE", nargs=-1, required=True, type=options.PATH)
 @options.labels_option
 @click.option("-o", "--output", required=True, type=_FILE, help="The features file, for `fit --features`.")
-@click.option("--max-features", type=click.IntRange(1, MAX_FEATURES), default=Plan.most)
+@click.option("--max-features", type=click.IntRange(1, MAX_FEATURES), default=SearchPlan.most)
 @click.option(
     "--seconds", type=click.FloatRange(0), help=f"Search at most this long.  [default: {DEFAULT_SECONDS:g}]"
 )
 @click.option("--steps", type=click.IntRange(1), help="Search at most this many steps, to be reproducible.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
-@click.option("--generator", type=click.Choice(GENERATORS, case_sensitive=False), default=Plan.generator)
-@click.option("--depth", type=click.IntRange(1, 6), default=Plan.depth, help="Of the exhaustive generator.")
 @click.option(
-    "--degree", type=click.IntRange(1, MAX_DEGREE), default=Plan.degree, help="Of the polynomial one."
+    "--generator", type=click.Choice(GENERATORS, case_sensitive=False), default=SearchPlan.generator
+)
+@click.option(
+    "--depth", type=click.IntRange(1, 6), default=SearchPlan.depth, help="Of the exhaustive generator."
+)
+@click.option(
+    "--degree", type=click.IntRange(1, MAX_DEGREE), default=SearchPlan.degree, help="Of the polynomial one."
 )
 @click.option("--selector", type=click.Choice(list(SELECTORS), case_sensitive=False), default="add-del")
 @click.option("--compare", "comparing", is_flag=True, help="Also compare all selectors, on held-out records.")
@@ -81,7 +85,7 @@ def command(output: Path, scorecard: Path | None, **given: Any) -> None:
     outputs = [output, scorecard, scorecard.with_suffix(".csv")] if scorecard else [output]
     check_outputs(outputs, [*history.inputs, *given["later"]])
     chosen = SearchOptions(
-        Plan(*(given[name] for name in ("c", "max_features", "seed", "generator", "depth", "degree"))),
+        SearchPlan(*(given[name] for name in ("c", "max_features", "seed", "generator", "depth", "degree"))),
         cut_off=given["policy"] if scorecard else None,
         **{name: given[name] for name in ("seconds", "steps", "selector", "sampled", "later")},
     )
@@ -93,7 +97,7 @@ def command(output: Path, scorecard: Path | None, **given: Any) -> None:
         _write_scorecard(found.scorecard, output.name, scorecard)
     if given["comparing"]:
         folds = given["folds"]
-        _print_comparison(compare_selectors(found.bench, chosen, folds, options.TERMINAL), folds)
+        _print_comparison(compare_selectors(found.space, chosen, folds, options.TERMINAL), folds)
 
 
 def _print_features(search: Search) -> None:

@@ -68,7 +68,7 @@ class Scorecard(NamedTuple):
 def build_scorecard(
     search: Search, recipe: Recipe | None, policy: CutOffPolicy, later: Later | None
 ) -> Scorecard:
-    sample, program = search.bench.sample, Program(search.features)
+    sample, program = search.space.sample, Program(search.features)
     weights, is_case = sample.thinning.weights(sample.status), sample.is_case
     intercept, slopes = search.real_weights()
     base_points, per_unit = POINTS_AT_EVEN_ODDS + POINTS_PER_LOGIT * intercept, POINTS_PER_LOGIT * slopes

@@ -13,11 +13,11 @@ from ccrwatch.model.learners.thesis.learner import ThesisLearner
 from ccrwatch.model.learners.thesis.offline import em, gibbs
 from ccrwatch.model.learners.thesis.offline.confidence import with_lowest_c
 from ccrwatch.model.learners.thesis.offline.fitting import describe_sample, trainer_for, training_steps
-from ccrwatch.model.learners.thesis.offline.missing_data import Estimate, Problem
+from ccrwatch.model.learners.thesis.offline.missing_data import MissingLabels, PointEstimate
 from ccrwatch.model.learners.thesis.offline.options import OFFLINE_TOP, Options
 from ccrwatch.model.learners.thesis.offline.sample import draw_sample
 from ccrwatch.model.learners.thesis.offline.training import Trainer
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 _MOST_OTHERS = 20_000
 _LOGITS_PER_PROBIT = 1.8
@@ -40,23 +40,27 @@ def fit_em(history: TrainingSet, options: Options) -> tuple[ThesisLearner, list[
 def fit_gibbs(history: TrainingSet, options: Options) -> tuple[ThesisLearner, list[str]]:
     trainer, problem = _prepare(history, options)
     mode, _ = em.maximise(problem)
-    start = Estimate(mode.coefficients / _LOGITS_PER_PROBIT, mode.c)
+    start = PointEstimate(mode.coefficients / _LOGITS_PER_PROBIT, mode.c)
     problem = replace(problem, precisions=problem.precisions * _LOGITS_PER_PROBIT**2)
     draws = gibbs.draw_posterior(problem, start, options.draws, np.random.default_rng(options.seed))
-    mean = Estimate(draws.coefficients.mean(axis=0), options.c or float(draws.c.mean()))
+    mean = PointEstimate(draws.coefficients.mean(axis=0), options.c or float(draws.c.mean()))
     names = ["intercept", *(trainer.design.weight_name(position) for position in problem.positions)]
     learner = _carry_on(trainer, problem, mean, options, options.settings._replace(probit=True))
     return learner, [describe_sample(trainer), *_describe_draws(draws, names, options.c)]
 
 
-def _prepare(history: TrainingSet, options: Options) -> tuple[Trainer, Problem]:
+def _prepare(history: TrainingSet, options: Options) -> tuple[Trainer, MissingLabels]:
     sample = draw_sample(history, options.undersample or _MOST_OTHERS, np.random.default_rng(options.seed))
     trainer = trainer_for(history, sample, replace(options, top=options.top or OFFLINE_TOP))
-    return trainer, Problem.of(trainer, options)
+    return trainer, MissingLabels.of(trainer, options)
 
 
 def _carry_on(
-    trainer: Trainer, problem: Problem, estimate: Estimate, options: Options, settings: Settings
+    trainer: Trainer,
+    problem: MissingLabels,
+    estimate: PointEstimate,
+    options: Options,
+    settings: ThesisSettings,
 ) -> ThesisLearner:
     """A learner at the estimate, in the ball that just holds it."""
     theta = np.zeros(trainer.design.weights)

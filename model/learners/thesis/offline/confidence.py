@@ -8,9 +8,9 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.model.learners.thesis.offline.sample import Sample
+from ccrwatch.model.learners.thesis.offline.sample import FitSample
 from ccrwatch.model.learners.thesis.offline.training import Trainer
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 _RULED_OUT = 1e-6  # the prior's mass below the lowest c
 _FOLDS, _FOLDS_TRIED = 9, 3
@@ -18,14 +18,18 @@ _LEAST_SHRINKAGE = 0.01
 _SIGNIFICANT_GAIN = 1.92  # in log-likelihood, for one parameter at the 5% level
 
 
-def with_lowest_c(settings: Settings) -> Settings:
-    """A linear model that fits badly gains from a tiny c, as a ceiling on cf, and then inflates every f."""
+def with_lowest_c(settings: ThesisSettings) -> ThesisSettings:
+    """Bound c below. A model that fits badly would use a tiny c to cap cf, which inflates every f."""
     lowest = stats.beta.ppf(_RULED_OUT, settings.prior_alpha, settings.prior_beta)
     return settings._replace(lowest_c=max(float(lowest), settings.lowest_c))
 
 
 def measure_shrinkage(
-    sample: Sample, trainer_for: Callable[[Sample], Trainer], settings: Settings, c: float, steps: int
+    sample: FitSample,
+    trainer_for: Callable[[FitSample], Trainer],
+    settings: ThesisSettings,
+    c: float,
+    steps: int,
 ) -> float:
     """The factor on the logit that suits held-out records, or 1 if they do not clearly ask for less.
 

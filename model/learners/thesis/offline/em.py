@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.model.learners.thesis.offline.missing_data import C_GRID, Estimate, Problem
+from ccrwatch.model.learners.thesis.offline.missing_data import C_GRID, MissingLabels, PointEstimate
 from ccrwatch.model.learners.thesis.settings import STARTING_C
 
 MOST_ITERATIONS = 500
@@ -15,7 +15,7 @@ _SETTLED = 1e-4  # the largest change in a coefficient
 _MOST_HALVINGS = 30
 
 
-def maximise(problem: Problem) -> tuple[Estimate, int]:
+def maximise(problem: MissingLabels) -> tuple[PointEstimate, int]:
     """The posterior mode, and the iterations that it took."""
     previous = np.full(problem.x.shape[1], np.inf)
     for iteration, estimate in enumerate(islice(iterate(problem), MOST_ITERATIONS), 1):
@@ -25,7 +25,7 @@ def maximise(problem: Problem) -> tuple[Estimate, int]:
     return estimate, MOST_ITERATIONS
 
 
-def iterate(problem: Problem) -> Iterator[Estimate]:
+def iterate(problem: MissingLabels) -> Iterator[PointEstimate]:
     coefficients, c = np.zeros(problem.x.shape[1]), problem.fixed_c or STARTING_C
     coefficients[0] = special.logit(problem.labelled.mean())
     while True:
@@ -33,10 +33,10 @@ def iterate(problem: Problem) -> Iterator[Estimate]:
         coefficients = _newton_step(problem, coefficients, chances)
         if problem.fixed_c is None:
             c = float(C_GRID[problem.c_log_density(chances[problem.unlabelled].sum()).argmax()])
-        yield Estimate(coefficients, c)
+        yield PointEstimate(coefficients, c)
 
 
-def _newton_step(problem: Problem, coefficients: Floats, chances: Floats) -> Floats:
+def _newton_step(problem: MissingLabels, coefficients: Floats, chances: Floats) -> Floats:
     """The M-step has no closed form. Any step that lowers its loss keeps EM climbing."""
 
     def expected_loss(candidate: Floats) -> float:

@@ -13,11 +13,11 @@ from ccrwatch.model.learners.thesis.features import Design
 from ccrwatch.model.learners.thesis.learner import ThesisLearner
 from ccrwatch.model.learners.thesis.offline.confidence import measure_shrinkage, with_lowest_c
 from ccrwatch.model.learners.thesis.offline.options import Options
-from ccrwatch.model.learners.thesis.offline.sample import Sample, draw_sample
+from ccrwatch.model.learners.thesis.offline.sample import FitSample, draw_sample
 from ccrwatch.model.learners.thesis.offline.selection import top_slots
 from ccrwatch.model.learners.thesis.offline.training import Trainer
 from ccrwatch.model.learners.thesis.offline.validation import Validation, validate_radius
-from ccrwatch.model.learners.thesis.settings import STARTING_C, Settings
+from ccrwatch.model.learners.thesis.settings import STARTING_C, ThesisSettings
 
 _MOST_OTHERS = 500_000
 _FEWEST_STEPS = 200_000
@@ -67,7 +67,7 @@ def fit_adagrad(history: TrainingSet, options: Options) -> tuple[ThesisLearner, 
     return learner, notes + _describe_result(learner)
 
 
-def trainer_for(history: TrainingSet, sample: Sample, options: Options) -> Trainer:
+def trainer_for(history: TrainingSet, sample: FitSample, options: Options) -> Trainer:
     slots = history.statistics.kept
     if not len(slots):
         raise InputError("every feature is constant in the history, so there is nothing to learn from")
@@ -96,7 +96,7 @@ def describe_sample(trainer: Trainer) -> str:
 
 
 def _choose_radius(
-    trainer: Trainer, options: Options, settings: Settings, c: float, steps: int
+    trainer: Trainer, options: Options, settings: ThesisSettings, c: float, steps: int
 ) -> tuple[float, list[str]]:
     sample = trainer.sample
     if options.radius is not None:
@@ -122,7 +122,7 @@ def _describe_validation(validation: Validation) -> list[str]:
 
 
 def _weigh_types(
-    trainer: Trainer, options: Options, settings: Settings, c: float, steps: int
+    trainer: Trainer, options: Options, settings: ThesisSettings, c: float, steps: int
 ) -> tuple[float, dict[str, float], list[str]]:
     """The c of all cases together, and the weight that makes up for each type's own.
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, special
 
 from ccrwatch.ingest.jit import Flags, Floats
-from ccrwatch.model.learners.thesis.offline.missing_data import C_GRID, Estimate, Problem
+from ccrwatch.model.learners.thesis.offline.missing_data import C_GRID, MissingLabels, PointEstimate
 
 _BURN_IN_SHARE = 0.5  # of the draws that are kept
 
@@ -16,7 +16,9 @@ class Draws(NamedTuple):
     c: Floats
 
 
-def draw_posterior(problem: Problem, start: Estimate, draws: int, rng: np.random.Generator) -> Draws:
+def draw_posterior(
+    problem: MissingLabels, start: PointEstimate, draws: int, rng: np.random.Generator
+) -> Draws:
     x, (coefficients, c) = problem.x, start
     root = linalg.cholesky(x.T @ x + np.diag(problem.precisions))  # RᵀR, upper triangular
     kept = Draws(np.empty((draws, x.shape[1])), np.empty(draws))

@@ -26,13 +26,13 @@ _INTERCEPT_SD = 20.0
 C_GRID: Floats = special.expit(np.linspace(-7, 7, 5601))  # even in γ
 
 
-class Estimate(NamedTuple):
+class PointEstimate(NamedTuple):
     coefficients: Floats  # the intercept first
     c: float
 
 
 @dataclass(frozen=True)
-class Problem:
+class MissingLabels:
     x: Floats  # a column of ones, then the V and T features that vary
     positions: Ints  # of those features in θ
     labelled: Flags
@@ -43,7 +43,7 @@ class Problem:
     c_prior: tuple[float, float]
 
     @staticmethod
-    def of(trainer: Trainer, options: Options) -> Problem:
+    def of(trainer: Trainer, options: Options) -> MissingLabels:
         sample, design = trainer.sample, trainer.design
         chosen = np.append(sample.cases, sample.others)
         rows, status = trainer.rows(chosen), sample.examples.status[chosen]
@@ -58,7 +58,7 @@ class Problem:
                 f"({_MOST_COLUMNS:,} features, {_MOST_CELLS:,} cells): lower --top or --undersample"
             )
         values = (VALUE_OF[rows[:, numeric]] - design.means[numeric]) * design.scales[numeric]
-        return Problem(
+        return MissingLabels(
             np.column_stack([np.ones(len(rows)), values, letters[:, columns] == names]),
             positions,
             status == CASE,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 FOLDS = 9
 OFFLINE_TOP = 75  # the features that em and gibbs keep unless told otherwise
@@ -10,7 +10,7 @@ OFFLINE_TOP = 75  # the features that em and gibbs keep unless told otherwise
 
 @dataclass(frozen=True)
 class Options:
-    settings: Settings = field(default_factory=Settings)
+    settings: ThesisSettings = field(default_factory=ThesisSettings)
     c: float | None = None  # None: learn it
     radius: float | None = None  # None: choose it
     folds: int = FOLDS

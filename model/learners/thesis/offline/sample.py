@@ -16,7 +16,7 @@ _MOST_CASES = 50_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class FitSample:
     examples: Examples
     cases: Ints  # rows of `examples`, in random order
     others: Ints  # unlabelled or cleared
@@ -32,18 +32,18 @@ class Sample:
         """The fold of each case and of each other record, with both spread evenly."""
         return np.arange(len(self.cases)) % count, np.arange(len(self.others)) % count
 
-    def part(self, cases: Flags, others: Flags) -> Sample:
+    def part(self, cases: Flags, others: Flags) -> FitSample:
         """A random part, which stands for a history as much smaller."""
         real_cases, real_others = self.real_cases * cases.mean(), self.real_others * others.mean()
-        return Sample(self.examples, self.cases[cases], self.others[others], real_cases, real_others)
+        return FitSample(self.examples, self.cases[cases], self.others[others], real_cases, real_others)
 
-    def with_cases_unlabelled(self, rows: Ints, rng: np.random.Generator) -> Sample:
+    def with_cases_unlabelled(self, rows: Ints, rng: np.random.Generator) -> FitSample:
         """These cases join the other records, thinned as those were."""
         joining = rows[rng.random(len(rows)) < self.undersampling]
         real_others = self.real_others + self.real_cases * len(rows) / len(self.cases)
         return replace(self, others=rng.permutation(np.append(self.others, joining)), real_others=real_others)
 
-    def of_type(self, case_type: str, rng: np.random.Generator) -> Sample:
+    def of_type(self, case_type: str, rng: np.random.Generator) -> FitSample:
         """As if only this type were ever labelled."""
         chosen = self.examples.case_types[self.cases] == case_type.encode()
         rest = self.with_cases_unlabelled(self.cases[~chosen], rng)
@@ -55,11 +55,11 @@ class Sample:
         )
 
 
-def draw_sample(history: TrainingSet, most_others: int, rng: np.random.Generator) -> Sample:
+def draw_sample(history: TrainingSet, most_others: int, rng: np.random.Generator) -> FitSample:
     """One pass. Keeps a random choice of the cases and of the other records: all, if they fit."""
     rows_that_fit = _MOST_BYTES // history.statistics.features
     limits = min(_MOST_CASES, rows_that_fit // 4), min(most_others, rows_that_fit)
     thinning, parts = draw_stratified(history, *limits, rng)
     held = Examples(*map(np.concatenate, zip(*parts, strict=True)))
     cases, others = (rng.permutation(np.flatnonzero((held.status == CASE) == kind)) for kind in (True, False))
-    return Sample(held, cases, others, history.cases, len(others) * thinning.other_weight)
+    return FitSample(held, cases, others, history.cases, len(others) * thinning.other_weight)

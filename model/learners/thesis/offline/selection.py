@@ -6,14 +6,14 @@ from scipy import stats
 from ccrwatch.ingest.codes import CODES, LAST_BIN
 from ccrwatch.ingest.jit import Bytes, Ints
 from ccrwatch.model.core.statistics import count_codes
-from ccrwatch.model.learners.thesis.offline.sample import Sample
+from ccrwatch.model.learners.thesis.offline.sample import FitSample
 
 _MOST_BIN_GROUPS = 20
 _EXPECTED_PER_GROUP = 5  # the usual condition for the χ² approximation
 _ROWS_AT_ONCE = 8192
 
 
-def top_slots(sample: Sample, candidates: Ints, count: int) -> Ints:
+def top_slots(sample: FitSample, candidates: Ints, count: int) -> Ints:
     """The `count` slots with the smallest p-values, in slot order."""
     if count >= len(candidates):
         return candidates

@@ -11,14 +11,14 @@ from ccrwatch.ingest.jit import Bytes, Flags, Floats, Ints, kernel
 from ccrwatch.model.core.objective import CLEARED
 from ccrwatch.model.core.training import TrainingSet
 from ccrwatch.model.learners.thesis.adagrad import Parameters
+from ccrwatch.model.learners.thesis.cases import CaseStore, store_capacity
 from ccrwatch.model.learners.thesis.features import Design
 from ccrwatch.model.learners.thesis.learner import ThesisLearner
-from ccrwatch.model.learners.thesis.offline.sample import Sample
+from ccrwatch.model.learners.thesis.offline.sample import FitSample
 from ccrwatch.model.learners.thesis.predictor import score_rows
-from ccrwatch.model.learners.thesis.replay import Replay, store_capacity
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 from ccrwatch.model.learners.thesis.stream import (
-    Model,
+    OnlineModel,
     learn_cleared,
     learn_unlabelled,
     margin_of,
@@ -32,12 +32,12 @@ _LARGEST_CORRECTION = 100.0
 @dataclass(frozen=True)
 class Trainer:
     history: TrainingSet
-    sample: Sample
+    sample: FitSample
     design: Design
     seed: int
     type_weights: dict[str, float] = field(default_factory=dict)
 
-    def train(self, settings: Settings, c: float, steps: int) -> Model:
+    def train(self, settings: ThesisSettings, c: float, steps: int) -> OnlineModel:
         """Start from θ = 0 and the rate of cases, and learn `steps` records without a case label."""
         rate = min(self.sample.real_cases / (self.sample.real_cases + self.sample.real_others) / c, 0.5)
         intercept = special.ndtri(rate) if settings.probit else special.logit(rate)
@@ -46,16 +46,16 @@ class Trainer:
         )
         return self.run(settings, parameters, steps)
 
-    def run(self, settings: Settings, parameters: Parameters, steps: int) -> Model:
+    def run(self, settings: ThesisSettings, parameters: Parameters, steps: int) -> OnlineModel:
         rng, sample = np.random.default_rng(self.seed), self.sample
-        # Weights by type restore the mix of all cases, so those are set against all records, as live.
+        # Weighted by type, the labelled cases stand for all cases. So they are set against all records.
         live = bool(self.type_weights)
         if live:
             sample = sample.with_cases_unlabelled(sample.cases, rng)
         replay = self._replay(len(sample.cases), sample.real_others)
         passes = -(-steps // len(sample.others))
         order = np.concatenate([rng.permutation(sample.others) for _ in range(passes)])[:steps]
-        model = Model(settings, self.design, parameters, replay, live)
+        model = OnlineModel(settings, self.design, parameters, replay, live)
         for stage, rows in enumerate(np.array_split(order, min(_STAGES, steps))):
             # The first, wild steps saturate f at random, which says nothing about c.
             staged = model._replace(settings=settings._replace(learns_c=settings.learns_c and stage > 0))
@@ -64,7 +64,7 @@ class Trainer:
             self._calibrate(model, self.sample.others[: steps if stage == _STAGES - 1 else len(rows)])
         return model
 
-    def _calibrate(self, model: Model, others: Ints) -> None:
+    def _calibrate(self, model: OnlineModel, others: Ints) -> None:
         """Set the correction so that cf adds up to the number of labelled cases."""
         sample, scalars = self.sample, model.parameters.scalars
         scalars["correction"] = 0
@@ -80,7 +80,7 @@ class Trainer:
                 excess, -_LARGEST_CORRECTION, _LARGEST_CORRECTION, xtol=1e-3
             )
 
-    def logits(self, model: Model, chosen: Ints) -> Floats:
+    def logits(self, model: OnlineModel, chosen: Ints) -> Floats:
         """Of P(case | x), whichever score the learner will publish."""
         settings = model.settings._replace(given_unlabelled=False)
         theta, scalars = model.parameters.theta, model.parameters.scalars
@@ -88,7 +88,7 @@ class Trainer:
             [score_rows(settings, self.design, theta, scalars, self.rows(chunk)) for chunk in _chunks(chosen)]
         )
 
-    def learner(self, model: Model) -> ThesisLearner:
+    def learner(self, model: OnlineModel) -> ThesisLearner:
         """Hand the model over to the live stream, with as many cases as the store holds."""
         capacity = store_capacity(len(self.design.slots))
         replay = self._replay(capacity, self.sample.real_cases + self.sample.real_others)
@@ -99,9 +99,9 @@ class Trainer:
     def rows(self, chosen: Ints) -> Bytes:
         return _gather(self.sample.examples.codes, chosen, self.design.slots)
 
-    def _replay(self, most_cases: int, real_records: float) -> Replay:
+    def _replay(self, most_cases: int, real_records: float) -> CaseStore:
         cases = self.sample.cases[:most_cases]
-        return Replay.of(
+        return CaseStore.of(
             self.rows(cases),
             self.sample.examples.keys[cases],
             self.sample.case_weights(self.type_weights)[:most_cases],
@@ -126,7 +126,7 @@ def _gather(codes: Bytes, chosen: Ints, slots: Ints) -> Bytes:
 
 
 @kernel
-def _learn_rows(model: Model, rows: Bytes, cleared: Flags) -> None:
+def _learn_rows(model: OnlineModel, rows: Bytes, cleared: Flags) -> None:
     for index in range(len(rows)):
         learn_unlabelled(model, rows[index], margin_of(model.design, model.parameters, rows[index]), 1.0)
         if cleared[index]:

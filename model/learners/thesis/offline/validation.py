@@ -12,9 +12,9 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 from ccrwatch.ingest.jit import Ints
-from ccrwatch.model.learners.thesis.offline.sample import Sample
+from ccrwatch.model.learners.thesis.offline.sample import FitSample
 from ccrwatch.model.learners.thesis.offline.training import Trainer
-from ccrwatch.model.learners.thesis.settings import Settings
+from ccrwatch.model.learners.thesis.settings import ThesisSettings
 
 _FIRST_RADII = (2.0, 4.0, 8.0)
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 2.0**-4, 2.0**10
@@ -36,9 +36,9 @@ class Validation(NamedTuple):
 
 
 def validate_radius(
-    sample: Sample,
-    trainer_for: Callable[[Sample], Trainer],
-    settings: Settings,
+    sample: FitSample,
+    trainer_for: Callable[[FitSample], Trainer],
+    settings: ThesisSettings,
     c: float,
     steps: int,
     folds: int,
@@ -78,7 +78,7 @@ def best_trial(trials: list[Trial]) -> Trial:
 
 
 def _test(
-    trainer: Trainer, settings: Settings, c: float, steps: int, cases: Ints, others: Ints
+    trainer: Trainer, settings: ThesisSettings, c: float, steps: int, cases: Ints, others: Ints
 ) -> tuple[float, float]:
     model = trainer.train(settings, c, steps)
     logits = trainer.logits(model, np.append(cases, others))

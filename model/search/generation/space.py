@@ -1,4 +1,4 @@
-"""A sample with its variables: what the generators work on."""
+"""The records and the variables that the generators build features from."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from ccrwatch.model.formulas.program import Program
 from ccrwatch.model.formulas.tree import Feature, Tree, Variable
 from ccrwatch.model.search.generation.scales import describe_slot
 from ccrwatch.model.search.generation.scan import Axis, Scanner
-from ccrwatch.model.search.sample import Sample
+from ccrwatch.model.search.sample import SearchSample
 
 
-class Workbench:
-    def __init__(self, sample: Sample, statistics: Statistics, recipe: Recipe | None) -> None:
+class SearchSpace:
+    def __init__(self, sample: SearchSample, statistics: Statistics, recipe: Recipe | None) -> None:
         self.sample, self.statistics = sample, statistics
         slots = statistics.kept
         self.variables = [describe_slot(slot, statistics.counts[slot], recipe) for slot in slots.tolist()]
@@ -26,14 +26,14 @@ class Workbench:
         axes = [Axis.of_variable(variable, statistics.counts[variable.slot]) for variable in self.variables]
         self.scanner = Scanner(axes, sample.codes.T, slots)
 
-    def on(self, sample: Sample) -> Workbench:
+    def on(self, sample: SearchSample) -> SearchSpace:
         """The same variables, on other records."""
-        bench = copy(self)
-        bench.sample, bench.scanner = sample, self.scanner.on(sample.codes.T)
-        return bench
+        space = copy(self)
+        space.sample, space.scanner = sample, self.scanner.on(sample.codes.T)
+        return space
 
     @property
-    def everyone(self) -> Floats:
+    def all_records(self) -> Floats:
         return np.ones(len(self.sample))
 
     def values_of(self, tree: Tree) -> Floats:

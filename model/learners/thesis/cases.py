@@ -31,7 +31,7 @@ def store_capacity(slots: int) -> int:
     return min(max(_STORE_BYTES // bytes_per_case, _FEWEST_PLACES), _MOST_PLACES)
 
 
-class Replay(NamedTuple):
+class CaseStore(NamedTuple):
     rows: Bytes
     keys: Keys
     weights: Floats  # above 1 for a type that is labelled less often than the others
@@ -42,24 +42,24 @@ class Replay(NamedTuple):
     @staticmethod
     def of(
         rows: Bytes, keys: Keys, weights: Floats, records: float, label_delay_ms: int, seed: int
-    ) -> Replay:
+    ) -> CaseStore:
         """A full store: these cases were labelled among so many records."""
         period_ms = max(label_delay_ms // WAITING_PERIODS, 1)
         counters = np.array([(len(rows), seed % 2**20 << 40, len(rows), records, 0, 0, period_ms)], COUNTERS)
-        return Replay(rows, keys, weights, np.ones(len(rows), bool), np.zeros(WAITING_PERIODS), counters)
+        return CaseStore(rows, keys, weights, np.ones(len(rows), bool), np.zeros(WAITING_PERIODS), counters)
 
     @property
     def stored(self) -> int:
         return int(self.counters["stored"][0])
 
-    def resized(self, places: int) -> Replay:
+    def resized(self, places: int) -> CaseStore:
         def resize(column: Any) -> Any:
             resized = np.zeros((places, *column.shape[1:]), column.dtype)
             resized[: self.stored] = column[: self.stored]
             return resized
 
         rows, keys, weights, counted = map(resize, self._columns)
-        return Replay(rows, keys, weights, counted, self.waiting, self.counters)
+        return CaseStore(rows, keys, weights, counted, self.waiting, self.counters)
 
     def find(self, key: int) -> int | None:
         places = np.flatnonzero(self.keys[: self.stored] == np.uint64(key))
