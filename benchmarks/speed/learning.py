@@ -1,7 +1,6 @@
 """Scoring and learning in memory, and `backtest` as a whole process, beside other online learners."""
 
 import time
-from collections import deque
 
 import numpy as np
 
@@ -10,10 +9,9 @@ from benchmarks.processes import ccrwatch
 from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.peers.learners import each_peer
 from ccrwatch.ingest.batch import Batch
-from ccrwatch.ingest.verdict import Verdict
-from ccrwatch.model.learners.boosted.memory import Memory
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.worker.jobs.backtest.labelling import Arrival, Marks
+from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
 
 SHAPES = (
     Shape(),
@@ -25,25 +23,17 @@ SHAPES = (
 _PEER_BYTES, _MOST_PEER_RECORDS = 60_000_000, 400_000
 
 
-class Labels(deque[Verdict]):
-    def next_due_ms(self) -> int | None:
-        return self[0].labelled_at_ms if self else None
-
-    def pop(self, _row: int) -> Verdict:
-        return self.popleft()
-
-
-def shard_seconds(bank: Bank) -> tuple[float, float]:
+def learning_seconds(bank: Bank) -> tuple[float, float]:
     """CPU seconds a record, with labels, event time and the budget; and the share that is learned from."""
-    shard, labels = Shard.start(Model.unseal((bank.folder / "model").read_bytes()), 1), Labels(bank.labels)
-    spent_s, stored, add = 0.0, [], Memory.add
-    Memory.add = lambda memory, rows, *rest: stored.append(len(rows.keys)) or add(memory, rows, *rest)
+    run = Lockstep(Model.unseal((bank.folder / "model").read_bytes()), 1, sampled=1.0, explains=False)
+    run.expect((Arrival(each.labelled_at_ms, 0, each.time_ms, each.id), each) for each in bank.labels)
+    spent_s, sampled, observe = 0.0, [], run.trainer.learner.observe
+    run.trainer.learner.observe = lambda samples: sampled.append(len(samples.keys)) or observe(samples)
     for batch in bank.batches():
         started = time.process_time()
-        shard.step(batch, labels)
+        run.run(batch, np.zeros(len(batch), np.int64), Marks([], {}, []))
         spent_s += time.process_time() - started
-    Memory.add = add
-    return spent_s / bank.shape.records, sum(stored) / bank.shape.records
+    return spent_s / bank.shape.records, sum(sampled) / bank.shape.records
 
 
 def peer_seconds(bank: Bank, share: float = 1.0) -> dict[str, float]:
@@ -52,12 +42,12 @@ def peer_seconds(bank: Bank, share: float = 1.0) -> dict[str, float]:
 
 
 def compare(banks: Banks) -> None:
-    shard_seconds(banks[SHAPES[2]])  # loads the kernels
+    learning_seconds(banks[SHAPES[2]])  # loads the kernels
     peers = {shape: peer_seconds(banks[shape]) for shape in SHAPES}
     fastest = {shape: min(peers[shape].values()) for shape in SHAPES}
     header("µs a record", "ccrwatch", *peers[Shape()], "times the fastest", "share learned from")
     for shape in SHAPES:
-        ours_s, share = shard_seconds(banks[shape])
+        ours_s, share = learning_seconds(banks[shape])
         rows = {str(shape): peers[shape]}
         if shape == Shape():
             rows["the same, and the peers learn from that share"] = peer_seconds(banks[shape], share)

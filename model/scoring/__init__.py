@@ -1,1 +1,1 @@
-"""All the state of one input partition, and the one step that changes it."""
+"""The pure cores of the scorers and the learner, and what passes between them."""

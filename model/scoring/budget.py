@@ -1,33 +1,32 @@
-"""Which scores become alerts.
+"""The group's alert threshold.
 
-Every record earns a little credit: the shard's part of the daily budget over its records a
-day. The threshold is the point that this fraction of recent scores exceeds, moved up while
-alerts run ahead of credit. It changes only between *rounds* of a counted number of records,
-so the cut of batches cannot matter, and a gap in time earns nothing.
+Every record earns a little credit: the daily budget over the group's records a day. The
+threshold is the point that this fraction of recent scores exceeds, moved up while alerts run
+ahead of credit. It is set anew for each *period* of records, and a gap in time earns nothing.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
-from ccrwatch.ingest.jit import Floats, Ints, Keys, kernel
-from ccrwatch.model.core.arithmetic import exp, log, uniform
-from ccrwatch.model.core.learner import Records
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.jit import Floats, Ints, kernel
+from ccrwatch.model.core.arithmetic import exp
 
 LOWEST_LOGIT, BINS_PER_LOGIT, BINS = -32.0, 64, 4096
+SHORTEST_PERIOD = 32  # records
 
-# In alerts. Each is a part of the shard's day, or the constant if that is too few to go by.
+# In alerts. Each is a part of a day's budget, or the constant if that is too few to go by.
 _MEMORY_DAYS, _MEMORY = 1.0, 30.0
 _PATIENCE_DAYS, _PATIENCE = 0.25, 6.0
-_ROUND_DAYS, _ROUND = 0.02, 1.0
+_PERIOD_DAYS, _PERIOD = 0.02, 1.0
 _KEPT_AFTER_A_SHIFT = 0.6
-_SHORTEST_ROUND, _LONGEST_ROUND = 32, 16_384  # records
+_DAYS_COUNTED = 16  # partitions in a backlog may be this far apart
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ZONED_MS = 250_000_000_000_000  # datetime ends in the year 9999
 
@@ -63,69 +62,75 @@ class Policy:
 class Budget:
     histogram: Floats  # recent logits
     surplus: float = 0.0  # alerts beyond credit, fading
+    alerts_by_day: dict[str, int] = field(default_factory=dict)
+    # Fixed for a period:
     day: int = 0
-    alerts_today: int = 0
-    # Fixed for a round:
     alerts_per_day: float = 0.0
     credit_per_record: float = 0.0
-    cut: float = 0.0  # in bins
-    round_records: int = 0
-    # Counted in a round:
-    round_left: int = 0
-    round_alerts: int = 0
+    cut: float = 0.0  # the threshold, in bins
+    period_length: int = 0
+    # Counted in a period:
+    period_records: int = 0
+    period_alerts: int = 0
+    last_credit: float = 0.0
 
     def __post_init__(self) -> None:
         if self.histogram.shape != (BINS,) or self.histogram.dtype != np.float64:
             raise ValueError("its score histogram has the wrong shape")
 
     @property
-    def lowest_alert_logit(self) -> float:
-        """No logit below this is an alert in this round."""
-        return -math.inf if self.cut < 1 else logit_at(math.floor(self.cut)) - 1e-9
+    def is_period_over(self) -> bool:
+        """A flood ends it early."""
+        is_flooded = self.period_alerts > self.period_length * self.credit_per_record + self._patience / 2
+        return self.period_records >= self.period_length or (is_flooded and self.credit_per_record < 1)
+
+    @property
+    def capped_days(self) -> tuple[int, ...]:
+        cap = flood_cap(self.alerts_per_day)
+        return tuple(int(day) for day, alerts in self.alerts_by_day.items() if alerts >= cap)
 
     def expect(self, logit_shares: Floats, alerts_per_day: float, records_per_day: float) -> None:
-        """Start from the scores that `fit` measured, held half as firmly as the shard's own will be."""
+        """Start from the scores that `fit` measured, held half as firmly as live ones will be."""
         records = 0.5 * _memory(alerts_per_day) * max(records_per_day / alerts_per_day, 1.0)
         self.histogram = logit_shares * records
 
-    def close_round(self) -> None:
-        credit = (self.round_records - self.round_left) * self.credit_per_record
+    def count_scores(self, bins: Ints, counts: Ints, over_threshold: int) -> None:
+        """`over_threshold` includes what a flood cap held back, so that the threshold answers a flood."""
+        self.histogram[bins] += counts
+        self.period_records += int(counts.sum())
+        self.period_alerts += over_threshold
+
+    def count_alerts(self, days: list[int]) -> None:
+        for day in map(str, days):
+            self.alerts_by_day[day] = self.alerts_by_day.pop(day, 0) + 1
+        for day in list(self.alerts_by_day)[:-_DAYS_COUNTED]:
+            del self.alerts_by_day[day]
+
+    def close_period(self) -> None:
+        self.last_credit = credit = self.period_records * self.credit_per_record
         kept = 1 / (1 + credit / _memory(self.alerts_per_day))
-        surplus = self.surplus * kept + self.round_alerts - credit
+        surplus = self.surplus * kept + self.period_alerts - credit
         # Within bounds, so that a quiet spell does not pay for a flood, nor a flood silence later days.
         self.surplus = min(max(surplus, -self._patience), 2 * self._patience)
         # Past them, the scores have shifted and the old ones mislead.
         self.histogram *= kept if surplus == self.surplus else min(kept, _KEPT_AFTER_A_SHIFT)
 
-    def open_round(self, alerts_per_day: float, records_per_day: float) -> None:
-        self.alerts_per_day = alerts_per_day
+    def open_period(self, alerts_per_day: float, records_per_day: float, day: int) -> None:
+        # A budget this large is met day by day, and making up for yesterday would spoil today.
+        if day != self.day and _PATIENCE_DAYS * alerts_per_day >= _PATIENCE:
+            self.surplus = 0.0
+        self.day, self.alerts_per_day = day, alerts_per_day
         self.credit_per_record = min(alerts_per_day / records_per_day, 1.0)
         pace = exp(-self.surplus / self._patience) if self.credit_per_record < 1 else 1.0
         self.cut = cut_for(self.histogram, self.credit_per_record * pace)
-        records = max(_ROUND_DAYS * alerts_per_day, _ROUND) / self.credit_per_record
-        self.round_records = self.round_left = int(min(max(records, _SHORTEST_ROUND), _LONGEST_ROUND))
-        self.round_alerts = 0
-
-    def spend(self, logits: Floats, records: Records, times_ms: Ints, policy: Policy) -> list[int]:
-        """The rows that become alerts. They must all fall within the round."""
-        self.round_left -= len(logits)
-        cap = flood_cap(self.alerts_per_day)
-        rows = []
-        for row in _count_and_cut(logits, records.keys, self.histogram, self.cut).tolist():
-            self.round_alerts += 1  # also past the cap, so that the threshold answers a flood
-            time_ms, clock_ms = int(times_ms[row]), int(records.clock_ms[row])
-            # The clock trails by a few records, so it dates only those whose own time is far from it.
-            day = policy.day(time_ms if abs(time_ms - clock_ms) <= HOUR_MS else clock_ms)
-            if day not in (self.day, self.day - 1):  # event time may waver around midnight
-                self.day, self.alerts_today = day, 0
-            if self.alerts_today < cap:
-                self.alerts_today += 1
-                rows.append(row)
-        return rows
+        records = max(_PERIOD_DAYS * alerts_per_day, _PERIOD) / self.credit_per_record
+        self.period_length = int(min(max(records, SHORTEST_PERIOD), 2**31))
+        self.period_records = self.period_alerts = 0
 
     @property
     def _patience(self) -> float:
-        return max(_PATIENCE_DAYS * self.alerts_per_day, _PATIENCE)
+        """A backlog makes periods long, and a quicker correction would then overshoot."""
+        return max(_PATIENCE_DAYS * self.alerts_per_day, _PATIENCE, 1.5 * self.last_credit)
 
 
 def _memory(alerts_per_day: float) -> float:
@@ -133,19 +138,12 @@ def _memory(alerts_per_day: float) -> float:
 
 
 def flood_cap(alerts_per_day: float) -> int:
-    """The most alerts that a shard raises in a day: well above what chance gives."""
+    """The most alerts in a day for that budget: well above what chance gives."""
     return math.ceil(1.5 * alerts_per_day + 2 * math.sqrt(alerts_per_day))
 
 
 def logit_at(cut: float) -> float:
     return LOWEST_LOGIT + cut / BINS_PER_LOGIT
-
-
-def logit_just_under(score: float) -> float:
-    """A logit whose score is surely below `score`, whatever the rounding."""
-    if score < 1e-300:
-        return -math.inf
-    return log(score / max(1 - score, 1e-15)) - 0.5
 
 
 @kernel
@@ -172,17 +170,3 @@ def cut_for(histogram: Floats, fraction: float) -> float:
                 return float(position + 1 - wanted / histogram[position])
             wanted -= histogram[position]
     return 0.0
-
-
-@kernel
-def _count_and_cut(logits: Floats, keys: Keys, histogram: Floats, cut: float) -> Ints:
-    rows = np.empty(len(logits), np.int64)
-    found = 0
-    for row in range(len(logits)):
-        position = bin_of(logits[row])
-        histogram[position] += 1
-        # The id's hash decides within the cut's own bin, so that tied scores cannot flood.
-        if position + 1 > cut and position + uniform(keys[row]) >= cut:
-            rows[found] = row
-            found += 1
-    return rows[:found]

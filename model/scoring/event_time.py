@@ -27,6 +27,11 @@ class EventTime:
     def known(self) -> bool:
         return self.seen >= QUORUM
 
+    @property
+    def latest_ms(self) -> int:
+        """The highest recent timestamp."""
+        return int(self.ordered[max(min(self.seen, WINDOW) - 1, 0)])
+
     def ahead(self, times_ms: Ints) -> Ints:
         """What `advance` would return, with no change."""
         return _medians(times_ms, self.now_ms, self.seen, self.arrivals.copy(), self.ordered.copy())

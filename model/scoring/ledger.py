@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 import numpy as np
 
+from ccrwatch.ingest.jit import Keys
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.core.learner import State
 
@@ -26,6 +27,13 @@ class Ledger:
     def finding(self, key: int) -> Finding | None:
         position = self._findings.get(key)
         return None if position is None else _FINDINGS[position]
+
+    def decided(self, keys: Keys) -> list[int]:
+        """The rows of those that are confirmed or cleared."""
+        withdrawn = _FINDINGS.index(Finding.WITHDRAWN)
+        return [
+            row for row, key in enumerate(keys.tolist()) if self._findings.get(key, withdrawn) != withdrawn
+        ]
 
     def record(self, key: int, finding: Finding) -> None:
         self._findings[key] = _FINDINGS.index(finding)

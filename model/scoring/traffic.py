@@ -1,9 +1,4 @@
-"""How busy a shard is, and what share of the group's traffic that is.
-
-A shard sees only its own records, so it compares their rate with the rate of the whole
-history. A change that lasts days is read as the group getting busier; one that lasts
-weeks, as the shard's share changing.
-"""
+"""How busy each partition is, measured from the counts that its scorer reports."""
 
 from __future__ import annotations
 
@@ -13,12 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
+import numpy as np
 
-_RATE_MEMORY_DAYS = 2.0
-_SHARE_MEMORY_DAYS = 28.0
-_FIRST_GUESS_DAYS, _FIRST_GUESS_RECORDS = 1 / 24, 100.0  # the weight of "all partitions are alike"
-_EVEN_WITHIN = 1.2  # a share this close to 1/P is 1/P: the rest is more likely growth or noise
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
+from ccrwatch.ingest.jit import Floats, Ints
+
+UNKNOWN_MS = -(2**62)
+
+_MEMORY_DAYS, _MEMORY_RECORDS = 0.4, 200.0  # whichever is longer
+_FIRST_GUESS_DAYS, _FIRST_GUESS_RECORDS = 1 / 24, 30.0  # the weight of "as in history, and evenly spread"
 _LONGEST_LULL = 4.0  # times the usual wait; a longer one is a gap
 
 
@@ -58,11 +56,16 @@ class Rhythm:
     def busiest_hour_days(self) -> float:
         return max(self.by_hour) / self.per_day
 
-    def days(self, time_ms: int) -> float:
+    @cached_property
+    def _day_shares(self) -> Floats:
+        return np.array(self._before_hour) / self.per_day
+
+    def days(self, times_ms: Ints) -> Floats:
         """Time in days, running faster in busy hours."""
-        day, within_ms = divmod(time_ms, DAY_MS)
-        hour, rest_ms = divmod(within_ms, HOUR_MS)
-        return day + (self._before_hour[hour] + self.by_hour[hour] * rest_ms / HOUR_MS) / self.per_day
+        day, within_ms = np.divmod(times_ms, DAY_MS)
+        hour, rest_ms = np.divmod(within_ms, HOUR_MS)
+        before, after = self._day_shares[hour], self._day_shares[hour + 1]
+        return np.asarray(day + before + (after - before) * (rest_ms / HOUR_MS))
 
     def scaled(self, per_day: float) -> Rhythm:
         return Rhythm([count * per_day / self.per_day for count in self.by_hour])
@@ -70,40 +73,59 @@ class Rhythm:
 
 @dataclass
 class Traffic:
-    partitions: int
-    recent_records: float
-    recent_days: float
-    lasting_records: float
-    lasting_days: float
-    counted_until_ms: int | None = None
+    """By partition, each on its own clock, since in a backlog they are hours apart."""
+
+    records: Floats  # fading, as are the days in which they came
+    days: Floats
+    unmeasured: Floats  # records since `measured_until_ms`
+    measured_until_ms: Ints
+
+    def __post_init__(self) -> None:
+        if len({each.shape for each in vars(self).values()}) != 1 or not (self.days > 0).all():
+            raise ValueError("its traffic has the wrong shape")
 
     @staticmethod
     def start(rhythm: Rhythm, partitions: int) -> Traffic:
-        even_rate = rhythm.per_day / partitions
-        days = max(_FIRST_GUESS_DAYS, _FIRST_GUESS_RECORDS / even_rate)
-        return Traffic(partitions, even_rate * days, days, even_rate * days, days)
+        days = np.full(partitions, max(_FIRST_GUESS_DAYS, _FIRST_GUESS_RECORDS / rhythm.per_day))
+        unknown = np.full(partitions, UNKNOWN_MS)
+        return Traffic(days * rhythm.per_day / partitions, days, np.zeros(partitions), unknown)
+
+    @property
+    def partitions(self) -> int:
+        return len(self.days)
 
     @property
     def records_per_day(self) -> float:
-        return self.recent_records / self.recent_days
+        return max(math.fsum((self.records / self.days).tolist()), 1e-9)
 
-    def share(self, rhythm: Rhythm) -> float:
-        measured = self.lasting_records / self.lasting_days / rhythm.per_day
-        if self.partitions == 1 or 1 / _EVEN_WITHIN < measured * self.partitions < _EVEN_WITHIN:
-            return 1 / self.partitions
-        return min(measured, 1.0)
+    @property
+    def shares(self) -> Floats:
+        return self.records / self.days / self.records_per_day
 
-    def count(self, records: int, now_ms: int, rhythm: Rhythm) -> None:
-        since_ms = self.counted_until_ms
-        if since_ms is None or now_ms < since_ms - DAY_MS:  # the start, or a step back: no rate to read
-            self.counted_until_ms = now_ms
-            return
-        self.counted_until_ms = max(since_ms, now_ms)
-        days = rhythm.days(self.counted_until_ms) - rhythm.days(since_ms)
-        days = min(days, max(rhythm.busiest_hour_days, _LONGEST_LULL * records / self.records_per_day))
-        kept = 1 / (1 + days / _RATE_MEMORY_DAYS)
-        self.recent_records = (self.recent_records + records) * kept
-        self.recent_days = (self.recent_days + days) * kept
-        kept = 1 / (1 + days / _SHARE_MEMORY_DAYS)
-        self.lasting_records = (self.lasting_records + records) * kept
-        self.lasting_days = (self.lasting_days + days) * kept
+    def grow(self, partitions: int) -> None:
+        """New partitions have had no traffic so far."""
+        added = (0, partitions - self.partitions)
+        self.records, self.unmeasured = np.pad(self.records, added), np.pad(self.unmeasured, added)
+        self.days, self.measured_until_ms = (
+            np.pad(each, added, "edge") for each in (self.days, self.measured_until_ms)
+        )
+
+    def count(self, partitions: Ints, records: Ints, start_ms: int) -> None:
+        self.unmeasured[partitions] += records
+        self.measured_until_ms[partitions[self.measured_until_ms[partitions] == UNKNOWN_MS]] = start_ms
+
+    def measure(self, clocks_ms: Ints, rhythm: Rhythm) -> None:
+        """Divide what has been counted by the time that it took."""
+        since_ms, rate = self.measured_until_ms, self.records_per_day
+        is_known = clocks_ms != UNKNOWN_MS
+        goes_on = is_known & (since_ms != UNKNOWN_MS) & (clocks_ms >= since_ms - DAY_MS)
+        until_ms = np.where(goes_on, np.maximum(since_ms, clocks_ms), np.where(is_known, clocks_ms, since_ms))
+        # The days that these records should have taken, going by the group or by the partition.
+        own_rates = np.maximum(self.records / self.days, rate / self.partitions)
+        usual = np.maximum(self.unmeasured / own_rates, math.fsum(self.unmeasured.tolist()) / rate)
+        longest = np.maximum(rhythm.busiest_hour_days, _LONGEST_LULL * usual)
+        days = np.where(goes_on, np.minimum(rhythm.days(until_ms) - rhythm.days(since_ms), longest), 0.0)
+        kept = 1 / (1 + days / max(_MEMORY_DAYS, _MEMORY_RECORDS / rate))
+        self.records = (self.records + self.unmeasured * goes_on) * kept
+        self.days = (self.days + days) * kept
+        self.unmeasured, self.measured_until_ms = self.unmeasured * ~is_known, until_ms

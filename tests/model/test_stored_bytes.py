@@ -7,6 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 import zstandard
+from ccrwatch.model.scoring.shard import NonFiniteError, Shard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +15,6 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core import envelope
 from ccrwatch.model.core.envelope import NewerFormatError, seal, unseal
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.model.scoring.shard import NonFiniteError, Shard
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.messages.chunks import Whole
 from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, parse_snapshot, snapshot_messages

@@ -11,7 +11,7 @@ from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.core.envelope import MAX_BYTES
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.files import replacing
 
 _MOST_FEATURES_SHOWN = 8
@@ -44,11 +44,13 @@ def describe_model(path: Path) -> str:
 
 
 def describe(model: Model) -> str:
-    shard, training, statistics = Shard.start(model, partitions=1), model.training, model.statistics
-    summary, names = shard.learner.summary(), [*model.feature_names, *shard.learner.formulas]
+    trainer, training, statistics = Trainer.start(model, partitions=1), model.training, model.statistics
+    summary, names = trainer.learner.summary(), [*model.feature_names, *trainer.update.predictor.formulas]
     ranked = np.argsort(-summary.importance, kind="stable")[:_MOST_FEATURES_SHOWN]
     sampled = f", sampled {training.sampled:g}" if training.sampled < 1 else ""
-    starting = f", starting from a score of {shard.threshold:.3g}" if model.policy.threshold is None else ""
+    starting = (
+        f", starting from a score of {trainer.update.threshold:.3g}" if model.policy.threshold is None else ""
+    )
     lines = {
         "model": f"{model.id}, {len(model.sealed):,} bytes",
         "method": f"{training.method}{', frozen' * model.frozen}; c = {summary.c:.3g}",

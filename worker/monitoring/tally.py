@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.model.scoring.shard import Scored
+
+from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.worker.kafka.messages.records import Parsed
 
 _SAMPLED_A_BATCH, _SAMPLED_BATCHES = 64, 4

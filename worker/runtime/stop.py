@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
+from ccrwatch.model.scoring.shard import NonFiniteError
 from confluent_kafka import KafkaException
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.scoring.shard import NonFiniteError
 from ccrwatch.worker.kafka.reader import is_denied
 
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from ccrwatch.model.scoring.shard import Shard, due_ms
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.core.envelope import seal, unseal
-from ccrwatch.model.scoring.shard import Shard, due_ms
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.bank import Bank
 

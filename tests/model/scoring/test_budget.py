@@ -5,25 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ccrwatch.ingest.batch import DAY_MS, HOUR_MS, Batch
+from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.times import parse_time_ms
 from ccrwatch.model.scoring.budget import BINS, Policy, count_logits, cut_for, flood_cap, logit_at
-from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.model.scoring.traffic import Rhythm
 from ccrwatch.worker.jobs.model_files import read_model
+from tests.model.scoring.stand_ins import Dictated, batch_of, dictated, drive
 
 A_DAY, START_MS = 50_000, parse_time_ms("2025-03-01")
 BY_HOUR = np.array([1, 1, 1, 1, 1, 2, 4, 7, 10, 12, 13, 14, 15, 14, 13, 13, 14, 15, 14, 12, 10, 8, 6, 4.0])
-
-
-class Dictated:
-    """Its logit is the number that the record's bytes spell."""
-
-    def score(self, codes):
-        return codes.view(np.float64)[:, 0].copy()
-
-    def step(self, records, weight, explain_from):
-        return self.score(records.codes), {}
 
 
 def usual_logits(rng, count):
@@ -48,35 +39,33 @@ def traffic(records_by_day, seed=0):
     return days, times_ms, usual_logits(rng, len(days))
 
 
-def batch_of(times_ms, logits):
-    return Batch(np.arange(len(logits)).astype("S9"), times_ms, logits.view(np.uint8).reshape(-1, 8))
-
-
-def new_shard(model, partitions=1):
-    return replace(Shard.start(model, partitions), learner=Dictated())
+def homes_of(count, shares):
+    return np.random.default_rng(1).choice(len(shares), count, p=shares)
 
 
 def alerts_of(model, times_ms, logits, shares=(1.0,)):
-    batch, alerts = batch_of(times_ms, logits), np.zeros(len(logits), bool)
-    homes = np.random.default_rng(1).choice(len(shares), len(logits), p=shares)
-    for partition in np.unique(homes):
-        rows = np.flatnonzero(homes == partition)
-        alerts[rows] = new_shard(model, len(shares)).step(batch[rows]).alerts
-    return alerts
+    return drive(
+        dictated(model, len(shares)), batch_of(times_ms, logits), homes_of(len(logits), shares)
+    ).alerts
 
 
 HALF_IDLE_ONE_HOT = [0.4, *[0.6 / 23] * 23, *[0.0] * 24]
 
 
-@pytest.mark.parametrize("shares", [[1.0], [1 / 12] * 12, HALF_IDLE_ONE_HOT], ids=["1", "12", "48 uneven"])
+ANY_SPREAD = pytest.mark.parametrize(
+    "shares", [[1.0], [1 / 12] * 12, HALF_IDLE_ONE_HOT], ids=["1", "12", "48 uneven"]
+)
+
+
+@ANY_SPREAD
 def test_the_group_keeps_its_budget_for_30_days_and_spends_it_on_the_top_scores(model, shares):
     days, times_ms, logits = traffic([A_DAY] * 30)
     alerts = alerts_of(model, times_ms, logits, shares)
     a_day = np.bincount(days, alerts)
     assert a_day.mean() == pytest.approx(100, rel=0.05)
-    assert 70 <= a_day.min() <= a_day.max() <= 130
+    assert 85 <= a_day[2:].min() <= a_day[2:].max() <= 115
     top = np.concatenate([day * A_DAY + np.argsort(-logits[days == day])[:100] for day in range(30)])
-    assert alerts[top].mean() > 0.87  # equal quotas hold 0.85 at 12 partitions, with hindsight
+    assert alerts[top].mean() > 0.9
 
 
 @pytest.mark.parametrize("partitions", [1, 12])
@@ -89,10 +78,11 @@ def test_it_is_back_on_budget_within_days_after_all_scores_shift(model, partitio
     assert 70 <= a_day[7:].min() <= a_day[7:].max() <= 135
 
 
-def test_a_flood_is_capped_and_does_not_silence_the_days_after(model):
+@ANY_SPREAD
+def test_a_flood_is_capped_and_does_not_silence_the_days_after(model, shares):
     days, times_ms, logits = traffic([A_DAY] * 7)
-    a_day = np.bincount(days, alerts_of(model, times_ms, np.where(days == 2, logits + 12, logits)))
-    assert 100 < a_day[2] <= flood_cap(100)
+    a_day = np.bincount(days, alerts_of(model, times_ms, np.where(days == 2, logits + 12, logits), shares))
+    assert 100 < a_day[2] <= flood_cap(100) + 6 * (len(shares) - 1)  # the group's cap reaches scorers late
     assert a_day[3] > 30
     assert 70 <= a_day[4:].min() <= a_day[4:].max() <= 140
 
@@ -108,9 +98,51 @@ def test_a_gap_earns_no_extra_alerts(model):
     assert np.bincount(days, alerts_of(model, times_ms, logits))[23:].max() <= 125
 
 
-def test_one_partition_keeps_its_budget_when_traffic_is_not_that_of_the_history(model):
-    days, times_ms, logits = traffic([A_DAY // 5] * 10)
-    assert np.bincount(days, alerts_of(model, times_ms, logits))[2:].mean() == pytest.approx(100, rel=0.15)
+@ANY_SPREAD
+@pytest.mark.parametrize("factor", [0.1, 0.3, 3, 10])
+@pytest.mark.parametrize("usual_days", [0, 3])
+def test_the_budget_holds_from_the_third_day_of_other_traffic_than_the_historys(
+    model, shares, factor, usual_days
+):
+    days, times_ms, logits = traffic([A_DAY] * usual_days + [int(A_DAY * factor)] * 5)
+    a_day = np.bincount(days, alerts_of(model, times_ms, logits, shares))
+    assert a_day[usual_days + 2 :] == pytest.approx(100, rel=0.15)
+
+
+def test_partitions_that_are_hours_apart_in_a_backlog_keep_the_budget(model):
+    days, times_ms, logits = traffic([3 * A_DAY] * 10)
+    batch, homes, trainer = (
+        batch_of(times_ms, logits),
+        homes_of(len(logits), [1 / 12] * 12),
+        dictated(model, 12).trainer,
+    )
+    scorers, alerts = (
+        [Scorer(trainer.update, range(each, each + 1)) for each in range(12)],
+        np.zeros(len(days)),
+    )
+    turns = (times_ms - START_MS + homes * HOUR_MS // 3) // (4 * HOUR_MS)
+    for turn in range(turns.max() + 1):
+        for partition, scorer in enumerate(scorers):
+            rows, scorer.update = np.flatnonzero((turns == turn) & (homes == partition)), trainer.update
+            alerts[rows] = scorer.step(batch[rows]).alerts
+        for report in map(Scorer.report, scorers):
+            trainer.take(report, model)
+        trainer.advance(behind=range(12))
+    assert np.bincount(days, alerts)[2:] == pytest.approx(100, rel=0.2)
+    assert trainer.update.shares == pytest.approx(1 / 12, rel=0.05)
+
+
+def test_each_partitions_share_is_measured(model):
+    _, times_ms, logits = traffic([A_DAY] * 3)
+    drive(run := dictated(model, 48), batch_of(times_ms, logits), homes_of(len(logits), HALF_IDLE_ONE_HOT))
+    assert run.trainer.update.shares == pytest.approx(HALF_IDLE_ONE_HOT, abs=0.01)
+
+
+def test_a_burst_of_fraud_on_an_idle_partition_raises_its_alerts(model):
+    _, times_ms, logits = traffic([A_DAY] * 3)
+    homes, burst = homes_of(len(logits), HALF_IDLE_ONE_HOT), slice(-20_000, -20_000 + 14)
+    homes[burst], logits[burst] = 47, 3.0
+    assert drive(dictated(model, 48), batch_of(times_ms, logits), homes).alerts[burst].all()
 
 
 def test_odd_timestamps_neither_move_the_day_nor_refill_the_budget(model):
@@ -122,16 +154,16 @@ def test_odd_timestamps_neither_move_the_day_nor_refill_the_budget(model):
 
 def test_a_promotion_keeps_the_alerts_already_spent(model):
     _, times_ms, logits = traffic([A_DAY])
-    batch, shard = batch_of(times_ms, logits + 12 * (np.arange(A_DAY) > 100)), new_shard(model)
-    assert shard.step(batch[:25_000]).alerts.sum() == flood_cap(100)
-    shard.promote(model, [])
-    shard.learner = Dictated()
-    assert shard.step(batch[25_000:]).alerts.sum() == 0
+    batch, run = batch_of(times_ms, logits + np.linspace(0, 60, A_DAY)), dictated(model)
+    assert drive(run, batch[:25_000]).alerts.sum() == flood_cap(100)
+    run.trainer.promote(model)
+    run.trainer.learner = Dictated()
+    assert drive(run, batch[25_000:]).alerts.sum() == 0
 
 
 def test_a_fixed_threshold_is_exact_and_has_no_cap(model):
     _, times_ms, logits = traffic([A_DAY])
-    scored = new_shard(replace(model, policy=Policy(threshold=0.001))).step(batch_of(times_ms, logits))
+    scored = drive(dictated(replace(model, policy=Policy(threshold=0.001))), batch_of(times_ms, logits))
     assert np.array_equal(scored.alerts, scored.scores >= 0.001)
     assert scored.alerts.sum() > 1000
 

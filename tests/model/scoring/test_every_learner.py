@@ -8,13 +8,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ccrwatch.model.scoring.shard import Shard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.model.evaluation.ranks import Ranking
-from ccrwatch.model.scoring.shard import Shard
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.bank import METHODS
 from tests.model.scoring.driving import Queue, digests, drive, mixed_verdicts

@@ -7,10 +7,8 @@ from ccrwatch.ingest.batch import DAY_MS, id_keys
 from ccrwatch.ingest.ccr import files
 from ccrwatch.ingest.ccr.layout import HEADER_BYTES
 from ccrwatch.ingest.labels import Label, read_labels, write_labels
-from ccrwatch.ingest.partitioner import partitions_of
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
 from ccrwatch.model.core.arithmetic import uniform
-from ccrwatch.model.scoring.shard import Shard, due_ms
 from ccrwatch.worker.jobs.backtest import replay, sample
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.commands import ccrwatch
@@ -19,33 +17,14 @@ from tests.worker.backtest.runs import backtest, write_records
 
 def live_verdicts(bank):
     found = read_labels([bank.labels]).verdicts(bank.records, DEFAULT_LABEL_DELAY_MS)
-    return sorted((verdict for _, verdict in found), key=due_ms)
+    return sorted((verdict for _, verdict in found), key=lambda verdict: verdict.labelled_at_ms)
 
 
-class Queue(list):
-    def __bool__(self):
-        return True
-
-    def next_due_ms(self):
-        return due_ms(self[0]) if len(self) else None
-
-    def pop(self, row):
-        return super().pop(0)
-
-
-@pytest.mark.parametrize("partitions", [1, 3])
-def test_scores_are_those_of_shards_that_had_every_verdict_waiting(bank, tmp_path, partitions):
-    run = backtest(
-        tmp_path, bank.live, "--model", bank.model, "--labels", bank.labels, "--partitions", partitions
-    )
-    assert run.ids == bank.ids()
-    for partition in range(partitions):
-        rows = partitions_of(bank.records.ids, partitions) == partition
-        scored = Shard.start(read_model(bank.model), partitions).step(
-            bank.records[rows], Queue(live_verdicts(bank))
-        )
-        assert run.scores[rows].tobytes() == scored.scores.tobytes()
-        assert (run.alerts[rows] == scored.alerts).all()
+def test_a_records_score_does_not_depend_on_the_partition_it_lands_in(bank, tmp_path):
+    flags = [bank.live, "--model", bank.model, "--labels", bank.labels]
+    one, many = (backtest(tmp_path, *flags, "--frozen", "--partitions", count) for count in (1, 48))
+    assert one.ids == many.ids == bank.ids()
+    assert one.scores.tobytes() == many.scores.tobytes()
 
 
 @pytest.mark.parametrize("sampled", [1, 0.5])
@@ -62,7 +41,7 @@ def test_no_result_depends_on_files_batches_threads_or_outputs(bank, tmp_path, m
     )
 
     monkeypatch.setattr(files, "MAX_BATCH_RECORDS", 37)
-    monkeypatch.setattr(replay, "_RECORDS_A_LANE", 1)
+    monkeypatch.setattr(replay, "_RECORDS_A_CHUNK", 1)
     parts = [
         write_records(tmp_path / f"{rows.start}.ccr", bank.layout, records[rows])
         for rows in (slice(0, 1), slice(1, 2500), slice(2500, None))

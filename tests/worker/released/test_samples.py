@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 from ccrwatch.model.scoring.shard import STEP_VERSION
+
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.messages.chunks import Whole
 from ccrwatch.worker.kafka.messages.snapshots import parse_snapshot

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.scoring.shard import STEP_VERSION, NonFiniteError
+
+from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.jobs.audit.comparison import Comparison, DifferenceError, Findings
 from ccrwatch.worker.jobs.audit.published import Published, scored_until
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind

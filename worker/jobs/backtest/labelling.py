@@ -9,11 +9,10 @@ from typing import NamedTuple
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.labels import Label, Labels
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS, Finding, Verdict
-from ccrwatch.model.scoring.shard import due_ms
 
 
 class Arrival(NamedTuple):
-    """Sorts into the order in which every shard applies verdicts, wherever their records lie."""
+    """Sorts into the order in which verdicts are applied, wherever their records lie."""
 
     due_ms: int
     offset: int  # on the cases topic; 0 for a label from a file
@@ -56,7 +55,8 @@ class Labelling:
 
     def _arrival(self, verdict: Verdict) -> Arrival:
         label = Label(verdict.id, verdict.finding, verdict.case_type, verdict.labelled_at_ms)
-        return Arrival(due_ms(verdict), self.offsets.get(label, 0), verdict.time_ms, verdict.id)
+        due_ms = max(verdict.labelled_at_ms, verdict.time_ms + 1)  # never before its own record
+        return Arrival(due_ms, self.offsets.get(label, 0), verdict.time_ms, verdict.id)
 
 
 def _standing(verdicts: list[tuple[int, Verdict]]) -> dict[int, Verdict]:

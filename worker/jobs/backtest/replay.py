@@ -1,9 +1,9 @@
-"""Drive every model's shards through a stream."""
+"""Drive every model through a stream."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,15 +13,14 @@ import numpy as np
 
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
+from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.model.scoring.shard import NonFiniteError
 from ccrwatch.worker.jobs.backtest.labelling import Labelling, Marks
-from ccrwatch.worker.jobs.backtest.lane import Lane, Outcome
+from ccrwatch.worker.jobs.backtest.lockstep import Lockstep, Outcome
 from ccrwatch.worker.jobs.backtest.stream import Chunk, Stream, at_least
 
-_RECORDS_A_LANE, _MOST_CHUNK_BYTES = 1024, 24 << 20
+_RECORDS_A_CHUNK, _MOST_CHUNK_BYTES = 8192, 24 << 20
 _MOST_HINDSIGHT = 0.05  # of the records
 
 
@@ -49,38 +48,30 @@ class Step(NamedTuple):
 class Replay:
     def __init__(self, plan: Plan, stream: Stream) -> None:
         self.plan, self.stream = plan, stream
-        self.lanes = {
-            name: [
-                Lane(model, stream.partitions, plan.sampled, plan.explains) for _ in range(stream.partitions)
-            ]
+        self.runs = {
+            name: Lockstep(model, stream.partitions, plan.sampled, plan.explains)
             for name, model in plan.models.items()
         }
         self.records = self.skipped = self.before_training = 0
 
     def steps(self, on_read: Callable[[], None] = lambda: None) -> Iterator[Step]:
         """The stream in its own order, a chunk at a time."""
-        plan, partitions = self.plan, self.stream.partitions
-        records = min(_RECORDS_A_LANE * partitions, _MOST_CHUNK_BYTES // plan.features)
-        threads = min(plan.threads or _cores(), partitions * len(plan.models))
+        plan = self.plan
+        records = min(_RECORDS_A_CHUNK, _MOST_CHUNK_BYTES // plan.features)
+        threads = min(plan.threads or _cores(), len(plan.models))
         with ThreadPoolExecutor(threads) as pool:
             for chunk in at_least(records, self._chunks(on_read)):
-                count = len(chunk.batch)
-                outcomes = [Outcome(np.empty(count), np.empty(count, np.bool_), {}) for _ in plan.models]
-                step = Step(chunk.batch, plan.labelling.marks(chunk.batch), outcomes)
-                shares = _rows_by_partition(chunk.partitions, partitions)
-                jobs = [
-                    (name, lane, rows, outcome)
-                    for (name, lanes), outcome in zip(self.lanes.items(), outcomes, strict=True)
-                    for lane, rows in zip(lanes, shares, strict=True)
-                ]
-                list((pool.map if threads > 1 else map)(partial(_run, step), jobs))
-                self.records += count
-                yield step
+                marks = plan.labelling.marks(chunk.batch)
+                outcomes = list(
+                    (pool.map if threads > 1 else map)(partial(_run, chunk, marks), self.runs.items())
+                )
+                self.records += len(chunk.batch)
+                yield Step(chunk.batch, marks, outcomes)
         self._refuse_if_meaningless()
 
     @property
     def scored_in_hindsight(self) -> int:
-        return max(sum(lane.scored_in_hindsight for lane in lanes) for lanes in self.lanes.values())
+        return max(run.scored_in_hindsight for run in self.runs.values())
 
     @property
     def training_ranges(self) -> str:
@@ -105,7 +96,16 @@ class Replay:
         if is_kept.all():
             return chunk
         self.skipped += int(np.count_nonzero(~is_kept))
+        self._expect_late_verdicts(chunk.batch[~is_kept])
         return chunk.where(is_kept)
+
+    def _expect_late_verdicts(self, fitted_on: Batch) -> None:
+        """Labels that came after a fit are learned when they come, though their records are not scored."""
+        lessons = self.plan.labelling.marks(fitted_on).lessons
+        for name, model in self.plan.models.items():
+            seen_until_ms = model.training.verdicts_until_ms
+            if not model.frozen:
+                self.runs[name].expect(each[1:] for each in lessons if each[2].labelled_at_ms > seen_until_ms)
 
     def _refuse_if_meaningless(self) -> None:
         if not self.records and self.skipped:
@@ -124,20 +124,13 @@ class Replay:
             )
 
 
-def _run(step: Step, job: tuple[str, Lane, Ints, Outcome]) -> None:
-    name, lane, rows, outcome = job
+def _run(chunk: Chunk, marks: Marks, named_run: tuple[str, Lockstep]) -> Outcome:
+    name, run = named_run
     try:
-        lane.run(step.batch, rows, step.marks, outcome)
+        return run.run(chunk.batch, chunk.partitions, marks)
     except NonFiniteError:
-        when = format_time(lane.shard.event_time.now_ms)
+        when = format_time(run.scorer.event_time.now_ms)
         raise InputError(f"{name}: its scores stopped being finite near {when}; fit it again") from None
-
-
-def _rows_by_partition(partitions: Ints, count: int) -> Sequence[Ints]:
-    if count == 1:
-        return [np.arange(len(partitions))]
-    order = np.argsort(partitions.astype(np.uint16), kind="stable")  # a radix sort at this width
-    return np.split(order, np.cumsum(np.bincount(partitions, minlength=count))[:-1])
 
 
 def _cores() -> int:

@@ -10,7 +10,6 @@ from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.times import format_time, parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
-from ccrwatch.model.scoring.shard import due_ms
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import headers_of, offset_of
@@ -59,7 +58,7 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
             cases.append(Case(offset, LONG_AGO_MS, None, str(error)))
         else:
             # The cap keeps one mistyped year from holding up every verdict behind it.
-            due = min(due_ms(verdict), published_ms)
+            due = min(max(verdict.labelled_at_ms, verdict.time_ms + 1), published_ms)
             cases.append(Case(offset, due, verdict._replace(labelled_at_ms=due)))
     return cases
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgpack
 import numpy as np
+from ccrwatch.model.scoring.shard import Scored, Shard
 from numpy.typing import NDArray
 
 from ccrwatch.model.scoring.reasons import account_for
-from ccrwatch.model.scoring.shard import Scored, Shard
 from ccrwatch.worker.kafka.messages.records import Parsed
 
 Event = dict[str, Any]

@@ -7,13 +7,13 @@ import uuid
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+from ccrwatch.model.scoring.shard import STEP_VERSION, Shard
 from confluent_kafka import TopicPartition
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import State
 from ccrwatch.model.scoring.fitted import Model, check_fields, check_learner, refusing_nonsense
-from ccrwatch.model.scoring.shard import STEP_VERSION, Shard
 from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, split
 
 STATEFUL = ("transactions", "cases", "models", "snapshots", "journal")  # the roles that a shard rests on

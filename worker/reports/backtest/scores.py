@@ -11,7 +11,7 @@ import polars as pl
 from ccrwatch.ingest.batch import id_bytes
 from ccrwatch.ingest.spreadsheet import as_text_cell
 from ccrwatch.worker.files import replacing
-from ccrwatch.worker.jobs.backtest.lane import Outcome
+from ccrwatch.worker.jobs.backtest.lockstep import Outcome
 from ccrwatch.worker.jobs.backtest.replay import Step
 
 _RECORDS_A_WRITE = 32_768

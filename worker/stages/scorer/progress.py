@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ccrwatch.model.scoring.shard import Scored, Shard, VerdictQueue
 from confluent_kafka import Message
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.scoring.ledger import HORIZON
-from ccrwatch.model.scoring.shard import Scored, Shard, VerdictQueue
 from ccrwatch.worker.kafka.feeds import Feeds, Promotion
 from ccrwatch.worker.kafka.messages.cases import Case
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind

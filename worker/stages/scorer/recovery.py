@@ -10,10 +10,11 @@ import logging
 import time
 from contextlib import suppress
 
+from ccrwatch.model.scoring.shard import NonFiniteError
+
 from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.scoring.fitted import gives_finite_scores
-from ccrwatch.model.scoring.shard import NonFiniteError
 from ccrwatch.worker.kafka.messages.events import unpack_event
 from ccrwatch.worker.kafka.messages.journal import REQUEST, Entry, Kind
 from ccrwatch.worker.kafka.reader import headers_of

@@ -6,9 +6,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 
+from ccrwatch.model.scoring.shard import STEP_VERSION, NonFiniteError, Shard
+
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import NewerFormatError
-from ccrwatch.model.scoring.shard import STEP_VERSION, NonFiniteError, Shard
 from ccrwatch.worker.kafka.feeds import Promotion
 from ccrwatch.worker.kafka.messages.journal import Kind
 from ccrwatch.worker.kafka.messages.records import parse_records

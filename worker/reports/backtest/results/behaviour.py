@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ccrwatch.ingest.times import format_time
 from ccrwatch.model.core.statistics import count_codes
 from ccrwatch.model.evaluation.drift import no_longer_set_aside, population_stability
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.lane import Lane
+from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
 from ccrwatch.worker.reports.backtest.results.detection import Json
 
 _MOST_FEATURES = 15
@@ -21,20 +20,18 @@ LARGE_DRIFT = 0.25
 _FEWEST_FOR_DRIFT = 500  # in a smaller sample, chance alone looks like drift
 
 
-def learning(lanes: Sequence[Lane]) -> list[Json]:
-    """As the first shard with any records had it."""
-    lane = next(lane for lane in lanes if lane.shard.event_time.seen or lane is lanes[-1])
+def learning(run: Lockstep) -> list[Json]:
     return [
         {"time": format_time(each.time_ms), "c": each.c, "threshold": each.threshold, "weights": each.weights}
-        for each in [*lane.readings, lane.read()]
+        for each in [*run.readings, run.read()]
     ]
 
 
-def top_features(model: Model, lanes: Sequence[Lane], leading_reasons: Counter[str]) -> list[Json]:
+def top_features(model: Model, run: Lockstep, leading_reasons: Counter[str]) -> list[Json]:
     fitted = model.new_learner()
     names = [*model.feature_names, *fitted.formulas]
     before = _shares(fitted.summary().importance)
-    after = _shares(sum(_shares(lane.shard.learner.summary().importance) for lane in lanes))
+    after = _shares(run.trainer.learner.summary().importance)
     return [
         {
             "feature": names[feature],
@@ -66,5 +63,5 @@ def drift(model: Model, sample: Bytes) -> Json | None:
     }
 
 
-def _shares(importance: np.ndarray | int) -> np.ndarray:
+def _shares(importance: np.ndarray) -> np.ndarray:
     return np.asarray(importance / (np.sum(importance) or 1.0))

@@ -49,7 +49,7 @@ def judge(replay: Replay, evidence: Evidence) -> Json:
 
 def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[int]) -> Json:
     plan, named = replay.plan, evidence.named
-    number, model, lanes = list(plan.models).index(name), plan.models[name], replay.lanes[name]
+    number, model, run = list(plan.models).index(name), plan.models[name], replay.runs[name]
     detection, training = Detection(evidence, number, 1 / plan.sampled), model.training
     overall = detection.overall()
     is_caught, first_caught = named.alerts[named.is_case, number], named.alerts[named.is_case, 0]
@@ -58,7 +58,7 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "id": plan.model_ids[name],
         "method": training.method,
         "frozen": model.frozen,
-        "verdicts_learned": max(lane.verdicts_learned for lane in lanes),
+        "verdicts_learned": run.verdicts_learned,
         "policy": asdict(model.policy),
         "training": {
             "start": format_time(training.start_ms),
@@ -82,8 +82,8 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "curve": detection.curve(),
         "distribution": detection.distribution(),
         "calibration": detection.calibration(),
-        "learning": behaviour.learning(lanes),
-        "features": behaviour.top_features(model, lanes, evidence.leading_reasons[number]),
+        "learning": behaviour.learning(run),
+        "features": behaviour.top_features(model, run, evidence.leading_reasons[number]),
         "drift": behaviour.drift(model, evidence.drift_sample.codes()),
         "examples": [
             {

@@ -1,0 +1,62 @@
+"""What passes between the group's one learner and its scorers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.model.core.arithmetic import sigmoid
+from ccrwatch.model.core.learner import Predictor, Samples
+from ccrwatch.model.sampling.rule import SamplingRule
+from ccrwatch.model.scoring.budget import flood_cap, logit_at
+from ccrwatch.model.scoring.fitted import Model
+
+# Raise this with any change to the arithmetic of a scorer or a predictor.
+STEP_VERSION = 2
+
+_LEAST_SHARE = 1 / 12  # for the flood cap: fraud may land on a partition that is otherwise idle
+
+
+class NonFiniteError(Exception):
+    """The parameters have broken down, and only another model will help."""
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """All that a scorer needs from the learner."""
+
+    model: Model
+    predictor: Predictor
+    sampling_rule: SamplingRule | None  # None for a frozen model
+    cut: float  # the budget's threshold, in bins
+    alerts_per_day: float
+    shares: Floats  # of the traffic, by partition
+    capped_days: tuple[int, ...]  # on which the group may raise no more alerts
+
+    @property
+    def threshold(self) -> float:
+        fixed = self.model.policy.threshold
+        return sigmoid(logit_at(self.cut)) if fixed is None else fixed
+
+    def share(self, partition: int) -> float:
+        return float(self.shares[partition]) if partition < len(self.shares) else 0.0
+
+    def flood_cap(self, partition: int) -> int:
+        share = max(self.share(partition), 1 / len(self.shares), _LEAST_SHARE)
+        return flood_cap(self.alerts_per_day * share)
+
+
+class Report(NamedTuple):
+    """What a scorer has seen since its last report."""
+
+    partitions: Ints
+    records: Ints  # of each of those partitions
+    start_ms: int  # event time at the first record and the last; UNKNOWN_MS until there is one
+    clock_ms: int
+    latest_ms: int  # the highest recent timestamp, which may be a stray one
+    bins: Ints  # of the logits
+    counts: Ints
+    over_threshold: int
+    alert_days: list[int]  # one for each alert
+    samples: Samples
