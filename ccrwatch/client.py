@@ -22,7 +22,6 @@ from ccrwatch.scoring import Model, load
 from ccrwatch.worker.admin import alerts, labelling, promotion, status
 from ccrwatch.worker.jobs.policy import choose_policy
 from ccrwatch.worker.kafka.cluster import Cluster
-from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import load_settings
 
@@ -163,14 +162,18 @@ class Client:
         0
         """
         with self._asking(), Reader(Cluster(self.settings)) as reader:
-            partitions = status.partitions(reader)
-            state, members = status.members(reader)
-            live = Feeds(reader).latest_promotion()
-        rows = [(each.partition, each.offset, each.lag, each.trouble) for each in partitions]
+            group = status.group_status(reader)
+        rows = [(each.partition, each.offset, each.lag, each.trouble) for each in group.partitions]
         table = pl.DataFrame(
             rows, {"partition": int, "offset": int, "lag": int, "trouble": str}, orient="row"
         )
-        return Status(state, len(members), live.model.id if live else None, int(table["lag"].sum()), table)
+        return Status(
+            group.state,
+            len(group.members),
+            group.model.id if group.model else None,
+            int(table["lag"].sum()),
+            table,
+        )
 
     @contextmanager
     def _asking(self) -> Iterator[None]:

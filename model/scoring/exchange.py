@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.learner import Predictor, Samples
@@ -15,6 +16,9 @@ from ccrwatch.model.scoring.fitted import Model
 # Raise this with any change to the arithmetic of a scorer or a predictor.
 STEP_VERSION = 2
 
+STRIDE_MS = 6 * HOUR_MS  # how far a scorer in a backlog may run ahead of what has been learned
+
+_BACKLOG_DAYS, _BACKLOG_RECORDS = 0.5, 16.0  # whichever is more
 _LEAST_SHARE = 1 / 12  # for the flood cap: fraud may land on a partition that is otherwise idle
 
 
@@ -31,6 +35,7 @@ class Update:
     sampling_rule: SamplingRule | None  # None for a frozen model
     cut: float  # the budget's threshold, in bins
     alerts_per_day: float
+    records_per_day: float
     shares: Floats  # of the traffic, by partition
     capped_days: tuple[int, ...]  # on which the group may raise no more alerts
 
@@ -41,6 +46,11 @@ class Update:
 
     def share(self, partition: int) -> float:
         return float(self.shares[partition]) if partition < len(self.shares) else 0.0
+
+    def backlog_records(self, partition: int) -> float:
+        """A partition with more than this to score is working through a backlog."""
+        share = max(self.share(partition), 1 / len(self.shares))
+        return max(_BACKLOG_DAYS * self.records_per_day * share, _BACKLOG_RECORDS)
 
     def flood_cap(self, partition: int) -> int:
         share = max(self.share(partition), 1 / len(self.shares), _LEAST_SHARE)

@@ -19,7 +19,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.core.envelope import seal, unseal
-from ccrwatch.model.core.learner import Learner, State, restore_learner
+from ccrwatch.model.core.learner import Learner, Predictor, State, restore_learner
 from ccrwatch.model.core.statistics import Statistics
 from ccrwatch.model.scoring.budget import BINS, Policy
 from ccrwatch.model.scoring.ledger import Ledger
@@ -49,7 +49,7 @@ class Model:
     recipe_json: str | None
     statistics: Statistics
     training: Training
-    packed_learner: bytes  # from `pack_learner`; each shard unpacks a copy of its own
+    packed_learner: bytes  # from `pack_learner`; each use unpacks a copy of its own
     ledger_state: State
     rhythm: Rhythm
     logit_shares: Floats  # the history's scores, in the budget's bins
@@ -132,9 +132,9 @@ class Model:
 
 
 def check_learner(learner: Learner, model: Model) -> None:
-    if len(learner.summary().importance) != len(model.feature_names) + len(learner.formulas):
+    if len(learner.summary().importance) != len(model.feature_names) + len(learner.predictor.formulas):
         raise ValueError("its learner has other features than its statistics")
-    if not gives_finite_scores(learner, model.features):
+    if not gives_finite_scores(learner.predictor, model.features):
         raise ValueError("its scores are not finite")
 
 
@@ -168,9 +168,9 @@ def unpack_learner(packed: bytes) -> Learner:
     return restore_learner(**unseal("learner", packed))
 
 
-def gives_finite_scores(learner: Learner, features: int) -> bool:
+def gives_finite_scores(predictor: Predictor, features: int) -> bool:
     every_code = np.repeat(np.arange(CODES, dtype=np.uint8), features).reshape(CODES, features)
-    return bool(np.isfinite(learner.score(every_code)).all())
+    return bool(np.isfinite(predictor.score(every_code)).all())
 
 
 @contextmanager

@@ -32,6 +32,12 @@ class GroupClock:
         return self.now_ms != UNKNOWN_MS
 
     @property
+    def active_ms(self) -> int:
+        """How far the furthest partition is, of those that have reported lately."""
+        is_active = self.reported_at > self.reports - _RECENT_REPORTS - len(self.reported_ms)
+        return int(self.reported_ms[is_active].max())
+
+    @property
     def by_partition_ms(self) -> Ints:
         """A partition with nothing to score is as far as the group."""
         clocks_ms = np.full(len(self.reported_ms), self.now_ms)
@@ -52,10 +58,6 @@ class GroupClock:
     def advance(self, behind: Sequence[int]) -> None:
         """The slowest partition with a backlog sets the time or, with none, the furthest active one."""
         self.behind = list(behind)
-        if self.behind:
-            now_ms = int(self.reported_ms[self.behind].min())
-        else:
-            is_active = self.reported_at > self.reports - _RECENT_REPORTS - len(self.reported_ms)
-            now_ms = int(self.reported_ms[is_active].max())
+        now_ms = int(self.reported_ms[self.behind].min()) if self.behind else self.active_ms
         if now_ms != UNKNOWN_MS:
             self.now_ms = now_ms

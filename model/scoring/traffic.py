@@ -58,7 +58,7 @@ class Rhythm:
 
     @cached_property
     def _day_shares(self) -> Floats:
-        return np.array(self._before_hour) / self.per_day
+        return np.array([records / self.per_day for records in self._before_hour])
 
     def days(self, times_ms: Ints) -> Floats:
         """Time in days, running faster in busy hours."""
@@ -100,15 +100,14 @@ class Traffic:
 
     @property
     def shares(self) -> Floats:
-        return self.records / self.days / self.records_per_day
+        return np.asarray(self.records / self.days / self.records_per_day)
 
     def grow(self, partitions: int) -> None:
         """New partitions have had no traffic so far."""
         added = (0, partitions - self.partitions)
         self.records, self.unmeasured = np.pad(self.records, added), np.pad(self.unmeasured, added)
-        self.days, self.measured_until_ms = (
-            np.pad(each, added, "edge") for each in (self.days, self.measured_until_ms)
-        )
+        self.days = np.pad(self.days, added, "edge")
+        self.measured_until_ms = np.pad(self.measured_until_ms, added, "edge")
 
     def count(self, partitions: Ints, records: Ints, start_ms: int) -> None:
         self.unmeasured[partitions] += records

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from ccrwatch.ingest.batch import HOUR_MS, id_key
+from ccrwatch.ingest.jit import Floats
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.core.learner import Learner, Lesson, Samples, State, restore_learner
 from ccrwatch.model.core.objective import CASE, CLEARED
@@ -41,23 +42,23 @@ class Trainer:
         trainer = Trainer(
             model, model.new_learner(), model.new_ledger(), clock, traffic, budget, sampled=sampled
         )
-        trainer._expect_the_models_scores()
+        trainer.expect_scores(model.logit_shares)
         return trainer
 
-    def take(self, report: Report, scored_by: Model) -> None:
+    def take(self, report: Report, is_of_this_model: bool = True) -> None:
         """A report from before a promotion counts as traffic, but says nothing of the new model's scores."""
         self.grow(int(report.partitions[-1]) + 1)
         self.clock.note(report)
         self.traffic.count(report.partitions, report.records, report.start_ms)
         self.budget.count_alerts(report.alert_days)
-        if scored_by is not self.model:
+        if not is_of_this_model:
             return
         self.budget.count_scores(report.bins, report.counts, report.over_threshold)
         if self.learning_since_ms == UNKNOWN_MS or UNKNOWN_MS < report.start_ms < self.learning_since_ms:
             self.learning_since_ms = report.start_ms
         samples = report.samples
         if decided := self.ledger.decided(samples.keys):  # a verdict may overtake its record's sample
-            samples = Samples(*(np.delete(column, decided, axis=0) for column in samples))
+            samples = Samples._make(np.delete(column, decided, axis=0) for column in samples)
         if len(samples.keys):
             self.learner.observe(samples._replace(weights=samples.weights / self.sampled))
 
@@ -96,12 +97,18 @@ class Trainer:
         self.budget.close_period()
         self.model, self.learner, self.ledger = model, model.new_learner(), model.new_ledger()
         self.learning_since_ms = UNKNOWN_MS
-        self._expect_the_models_scores()
+        self.expect_scores(model.logit_shares)
+
+    def expect_scores(self, logit_shares: Floats) -> None:
+        """Place the threshold by these shares of the logits, until live scores say more."""
+        self.budget.expect(logit_shares, self._alerts_per_day, self.traffic.records_per_day)
+        self._open_period()
 
     def grow(self, partitions: int) -> None:
         if partitions > self.traffic.partitions:
             self.traffic.grow(partitions)
             self.clock.grow(partitions)
+            self._update = None
 
     @property
     def now_ms(self) -> int:
@@ -121,8 +128,10 @@ class Trainer:
             and last.predictor is predictor
             and (last.sampling_rule, last.capped_days) == (rule, budget.capped_days)
         ):
-            shares, capped_days = self.traffic.shares, budget.capped_days
-            last = Update(self.model, predictor, rule, budget.cut, budget.alerts_per_day, shares, capped_days)
+            traffic = self.traffic.records_per_day, self.traffic.shares
+            last = Update(
+                self.model, predictor, rule, budget.cut, budget.alerts_per_day, *traffic, budget.capped_days
+            )
         self._update = last
         return last
 
@@ -139,6 +148,14 @@ class Trainer:
             "learning_since_ms": self.learning_since_ms,
         }
 
+    def check(self) -> None:
+        """Raise ValueError unless its parts fit together."""
+        clock, partitions = self.clock, self.traffic.partitions
+        if {len(clock.reported_ms), len(clock.reported_at)} != {partitions} or len(clock.by_partition_ms) < 1:
+            raise ValueError("its clock does not fit its traffic")
+        if self.budget.alerts_per_day <= 0 or self.update.flood_cap(0) < 0:
+            raise ValueError("its budget is out of range")
+
     @staticmethod
     def restore(model: Model, state: State) -> Trainer:
         if state["model"] != model.id:
@@ -153,10 +170,6 @@ class Trainer:
             state["period_start_ms"],
             state["learning_since_ms"],
         )
-
-    def _expect_the_models_scores(self) -> None:
-        self.budget.expect(self.model.logit_shares, self._alerts_per_day, self.traffic.records_per_day)
-        self._open_period()
 
     def _open_period(self) -> None:
         day = self.model.policy.day(self.now_ms)

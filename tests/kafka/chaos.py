@@ -36,6 +36,9 @@ class Storm:
             self.freeze: 2,
             self.crash_in_a_commit: 4,
             self.fail_a_commit: 3,
+            self.kill_the_learner: 3,
+            self.freeze_the_learner: 2,
+            self.crash_in_an_update: 2,
             self.restart_a_broker: 1,
             self.move_leaders_back: 1,
             self.promote: 1,
@@ -68,8 +71,30 @@ class Storm:
         time.sleep(self.random.uniform(1, 7))  # to either side of the session's and the transaction's end
         self.workers[0].process.send_signal(signal.SIGCONT)
 
-    def crash_in_a_commit(self):
-        crash = injections.prelude(injections.signal_at, self.random.choice(injections.STEPS), "SIGKILL")
+    def kill_the_learner(self):
+        self._put_the_learner_first()
+        self.workers.reverse()
+        self.kill()
+
+    def freeze_the_learner(self):
+        self._put_the_learner_first()
+        self.freeze()
+
+    def crash_in_an_update(self):
+        """The doomed worker is left alone, so that the learner falls to it."""
+        for worker in self.workers:
+            worker.stop()
+        self.crash_in_a_commit(holding="updates")
+        self.workers = [self.deployment.start(*FLAGS) for _ in range(WORKERS)]
+
+    def _put_the_learner_first(self):
+        wait_for(lambda: any(each.hosts("learner") for each in self.workers), lambda: self.deployment.logs)
+        self.workers.sort(key=lambda each: not each.hosts("learner"))
+
+    def crash_in_a_commit(self, holding="alerts"):
+        crash = injections.prelude(
+            injections.signal_at, self.random.choice(injections.STEPS), "SIGKILL", holding
+        )
         doomed = self.deployment.start(*FLAGS, prelude=crash)
         wait_for(doomed.process.poll, lambda: doomed.log)
         assert doomed.process.returncode == -signal.SIGKILL, doomed.log
@@ -101,16 +126,11 @@ class Storm:
         deployment = self.deployment
         self.traffic.assert_scored_once()
         assert len(deployment.read(deployment.topics.dead_letters)) == self.junk
-        cases = [message.offset() for message in deployment.read(deployment.topics.cases)]
-        for entries in deployment.journal().values():
-            applied = [entry["subject"] for entry in entries if entry["kind"] == "verdict"]
-            assert applied == cases[: len(applied)]
-            assert len(applied) >= len(cases) - 2  # the last may still wait for event time
+        cases = deployment.read(deployment.topics.cases)
+        deployment.wait_for_learner(records=len(self.traffic.ids), verdicts=len(cases), waiting_verdicts=0)
         for worker in self.workers:
             worker.stop()
-        return (
-            f"{len(self.traffic.ids):,} records scored once, {len(cases)} verdicts applied once by each shard"
-        )
+        return f"{len(self.traffic.ids):,} records scored once, {len(cases)} verdicts learned once"
 
 
 def main():

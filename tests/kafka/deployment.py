@@ -17,7 +17,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from prometheus_client.parser import text_string_to_metric_families
 
 from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.learner.snapshots import LearnerNote
 from tests.commands import ccrwatch
 
 ROOT = Path(__file__).parents[2]
@@ -87,15 +89,22 @@ class WorkerProcess:
     def metric(self, name, **labels):
         return sum(sample.value for sample in self.samples(name, **labels))
 
-    def owns(self):
-        """How many partitions it is scoring."""
+    def _running(self):
+        """Partitions by their number, and other stages by their name."""
         running = set()
         for entry in (json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")):
             if " is running " in entry["message"]:
-                running.add(entry["partition"])
+                running.add(entry["partition"] if entry["stage"] == "scorer" else entry["stage"])
             elif entry["message"] in ("partitions revoked", "partitions lost"):
-                running -= set(entry["partitions"])
-        return len(running)
+                running -= {*entry["partitions"], *entry["stages"]}
+        return running
+
+    def owns(self):
+        """How many partitions it is scoring."""
+        return sum(isinstance(each, int) for each in self._running())
+
+    def hosts(self, stage):
+        return stage in self._running()
 
     def kill(self):
         self.process.kill()
@@ -125,8 +134,8 @@ class Deployment:
     def ccrwatch(self, *arguments, fails=False):
         return ccrwatch(*arguments, *self.flags, fails=fails)
 
-    def start(self, *arguments, prelude="", environment=None):
-        impatient = [f"-X{name}={value}" for name, value in IMPATIENT.items()]
+    def start(self, *arguments, prelude="", environment=None, is_impatient=True):
+        impatient = [f"-X{name}={value}" for name, value in IMPATIENT.items() if is_impatient]
         log_path = self.folder / f"{self.name}-worker-{len(self.workers)}.log"
         arguments = [*self.flags, "--metrics", "0", *impatient, *arguments]
         self.workers.append(WorkerProcess(arguments, log_path, prelude, environment))
@@ -205,6 +214,21 @@ class Deployment:
         for message in self.read(self.topics.journal):
             entries[message.partition()].append(msgpack.unpackb(message.value()))
         return entries
+
+    def status(self):
+        """By partition."""
+        return [json.loads(line) for line in self.ccrwatch("status", "--format", "json").stdout.splitlines()]
+
+    def learner(self):
+        """The note on its last commit."""
+        with Reader(self.cluster) as reader:
+            return LearnerNote.on(reader.committed([0], self.topics.samples)[0])
+
+    def wait_for_learner(self, **expected):
+        wait_for(
+            lambda: (note := self.learner()) and expected.items() <= note._asdict().items(),
+            lambda: f"{expected} in {self.learner()}:\n{self.logs}",
+        )
 
     def assert_scored_once(self, ids):
         """And that an audit confirms every score."""

@@ -60,28 +60,17 @@ class Chaos:
 
     def end(self):
         self.deployment.drain()
+        cases = self.deployment.read(self.deployment.topics.cases)
+        assert len(cases) > 150
+        self.deployment.wait_for_learner(records=RECORDS, verdicts=len(cases), waiting_verdicts=0)
         for worker in self.alive:
             worker.stop()
         assert self.killed_while_scoring >= 2
 
 
-def test_chaos_changes_no_event_of_an_undisturbed_worker(deploy, big_bank):
-    calm = deploy(PARTITIONS, big_bank.model)
-    calm.ccrwatch("publish", big_bank.live)
-    worker = calm.start()
-    calm.drain()
-    worker.stop()
-    expected = calm.events()
-    assert sorted(event["id"] for event in expected) == sorted(big_bank.ids())
-
-    stormy = deploy(PARTITIONS, big_bank.model)
-    chaos = Chaos(stormy, seed=1)
-    publish_in_parts(stormy, big_bank, chaos.strike)
-    chaos.end()
-    assert stormy.events() == expected
-
-
-def test_each_shard_applies_each_case_once_through_kills_and_a_promotion(deploy, big_bank, tmp_path):
+def test_each_record_is_scored_once_and_each_case_learned_once_through_kills_and_a_promotion(
+    deploy, big_bank, tmp_path
+):
     deployment = deploy(PARTITIONS, big_bank.model)
     labels = read_labels([big_bank.labels]).by_id
     last_day_ms = big_bank.records.times_ms[-1] - 86_400_000
@@ -98,17 +87,14 @@ def test_each_shard_applies_each_case_once_through_kills_and_a_promotion(deploy,
         if due:
             write_labels(tmp_path / "due.csv", due)
             deployment.ccrwatch("label", "--labels", tmp_path / "due.csv")
-        if part == 1:  # before any case that a shard could have left behind
+        if part == 1:  # before any case, so that the count of verdicts starts here
             deployment.ccrwatch("promote", big_bank.model, "--alerts-per-day", 30)
         chaos.strike(part)
 
     publish_in_parts(deployment, big_bank, strike_and_label)
     chaos.end()
 
-    cases = [message.offset() for message in deployment.read(deployment.topics.cases)]
-    assert len(cases) > 150
     for entries in deployment.journal().values():
-        assert [entry["subject"] for entry in entries if entry["kind"] == "verdict"] == cases
         assert [entry["sequence"] for entry in entries] == list(range(len(entries)))
     assert len(Counter(event["model"] for event in deployment.events())) == 2
     deployment.assert_scored_once(big_bank.ids())

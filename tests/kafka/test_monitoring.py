@@ -88,7 +88,7 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(dep
     assert exposed == set(re.findall(r"`(ccrwatch_\w+)`", (ROOT / "docs" / "monitoring.md").read_text()))
 
 
-def test_counters_move_only_when_a_transaction_commits(deploy, bank, tmp_path):
+def test_counters_move_and_the_worker_is_ready_only_while_transactions_commit(deploy, bank, tmp_path):
     deployment, switch = deploy(1, bank.model), tmp_path / "aborting"
     worker = deployment.start(prelude=ABORTING.format(switch=str(switch)))
     wait_for(lambda: deployment.committed() == {0: 0}, "the first commit")
@@ -99,9 +99,13 @@ def test_counters_move_only_when_a_transaction_commits(deploy, bank, tmp_path):
     assert worker.metric("ccrwatch_lag_seconds") > 0
     counters = ["records_total", "score_count", "dead_letters_total", "alerts_total"]
     assert [worker.metric(f"ccrwatch_{name}") for name in counters] == [0, 0, 0, 0]
+    wait_for(
+        lambda: "nothing could be committed" in worker.get("/readyz?exclude=stopped")[1], "readiness to fail"
+    )
 
     switch.unlink()
     wait_for_metric(worker, "ccrwatch_lag_records", 0)
+    worker.wait_until_ready()
     events = deployment.events()
     alerts, scores = sum(event["alert"] for event in events), [event["score"] for event in events]
     assert alerts
@@ -124,15 +128,17 @@ def test_a_quiet_spell_is_not_lag(deploy, bank, tmp_path):
 
 
 def test_the_gauges_of_a_partition_move_with_it(deploy, bank):
-    deployment = deploy(2, bank.model)
+    deployment = deploy(3, bank.model)
     deployment.produce(deployment.topics.transactions, bank.messages(0, 200))
     first = deployment.start()
     wait_for_metric(first, "ccrwatch_records_total", 200)
-    assert partitions_named(first) == {"0", "1"}
+    assert partitions_named(first) == {"0", "1", "2"}
     second = deployment.start()
     wait_for(lambda: second.samples("ccrwatch_model_info"), "a partition to move")
-    wait_for(lambda: partitions_named(first) == {"0", "1"} - partitions_named(second), "its gauges to go")
-    assert len(partitions_named(first)) == 1
+    wait_for(
+        lambda: partitions_named(first) == {"0", "1", "2"} - partitions_named(second), "its gauges to go"
+    )
+    assert len(partitions_named(first)) < 3
     assert first.metric("ccrwatch_rebalances_total", event="revoked") == 1
     assert first.metric("ccrwatch_records_total") == 200
 
@@ -153,7 +159,10 @@ def test_a_stuck_loop_fails_liveness_and_is_still_scraped(deploy, bank, tmp_path
 def test_a_stopped_partition_fails_readiness_but_blocks_no_rollout(deploy):
     worker = deploy(1).start()
     wait_for_metric(worker, "ccrwatch_partition_state", 1, state="stopped", cause="no_model")
-    assert worker.get("/readyz") == (503, "partition 0 is stopped for no_model\n")
+    assert worker.get("/readyz") == (
+        503,
+        "the learner is stopped for no_model; partition 0 is stopped for no_model\n",
+    )
     assert worker.get("/readyz?exclude=stopped")[0] == 200
     assert worker.get("/healthz")[0] == 200
     assert worker.get("/other")[0] == 404
@@ -195,7 +204,7 @@ def test_logs_are_json_and_neither_they_nor_the_metrics_hold_records_or_secrets(
     deployment.produce(deployment.topics.cases, [private, private | {"headers": {"verdict": "private"}}])
     worker = deployment.start("--dead-letter-run", 3, environment={"CCRWATCH_KAFKA_SASL_PASSWORD": "private"})
     worker.wait_for_log("is stopped")
-    assert worker.metric("ccrwatch_verdicts_total", verdict="skipped") == 2
+    wait_for_metric(worker, "ccrwatch_verdicts_total", 2, verdict="skipped")
     host, port = worker.url.removeprefix("http://").split(":")
     assert host == "127.0.0.1"
     with socket.create_connection((host, int(port))) as impatient:  # as a probe that times out

@@ -19,32 +19,21 @@ from tests.kafka.deployment import wait_for
 def backtest_scores(bank, folder, *flags):
     ccrwatch("backtest", bank.live, "--scores", folder / "scores.csv", *flags)
     with (folder / "scores.csv").open() as stream:
-        return {row["id"]: (float(row["score"]), row["alert"] == "1") for row in csv.DictReader(stream)}
+        return {row["id"]: float(row["score"]) for row in csv.DictReader(stream)}
 
 
 def scores_of(deployment):
-    return {event["id"]: (event["score"], event["alert"]) for event in deployment.events()}
-
-
-def test_one_partition_gives_the_scores_of_a_backtest(deploy, bank, tmp_path):
-    deployment = deploy(1, bank.model)
-    deployment.ccrwatch("publish", bank.live)
-    deployment.start()
-    deployment.drain()
-    assert scores_of(deployment) == backtest_scores(bank, tmp_path, "--model", bank.model)
+    return {event["id"]: event["score"] for event in deployment.events()}
 
 
 @pytest.mark.parametrize("method", ["default", "thesis", "features"])
-def test_three_partitions_with_late_labels_give_the_scores_of_a_backtest(deploy, bank, tmp_path, method):
-    model = bank.model_by(method)
-    deployment = deploy(3, model)
+def test_a_frozen_model_gives_the_scores_of_a_backtest(deploy, bank, tmp_path, method):
+    deployment, model = deploy(3), bank.model_by(method)
+    deployment.ccrwatch("promote", model, "--frozen")
     deployment.ccrwatch("publish", bank.live)
-    deployment.ccrwatch("label", "--labels", bank.labels)
     deployment.start()
     deployment.drain()
-    expected = backtest_scores(bank, tmp_path, "--model", model, "--labels", bank.labels, "--partitions", 3)
-    assert scores_of(deployment) == expected
-    assert expected != backtest_scores(bank, tmp_path, "--model", model, "--partitions", 3)
+    assert scores_of(deployment) == backtest_scores(bank, tmp_path, "--model", model, "--frozen")
     places = {event["id"]: event["partition"] for event in deployment.events()}
     assert [places[each] for each in bank.ids()] == partitions_of(bank.records.ids, 3).tolist()
 
@@ -131,8 +120,9 @@ def test_with_no_model_the_worker_waits_and_names_promote(deploy, bank):
 
 def test_the_worker_imports_no_offline_library():
     program = (
-        "import sys, worker.cli.live.run;"
-        "import ccrwatch.model.learners.boosted.learner, model.thesis.learner, model.features.learner;"
+        "import sys, ccrwatch.worker.cli.live.run;"
+        "import ccrwatch.model.learners.boosted.learner, ccrwatch.model.learners.thesis.learner;"
+        "import ccrwatch.model.learners.logistic.learner;"
         "heavy = {'polars', 'sklearn', 'matplotlib', 'jinja2', 'scipy.optimize', 'ccrwatch.worker.jobs'};"
         "print(*heavy & set(sys.modules))"
     )

@@ -7,17 +7,26 @@ import msgpack
 import numpy as np
 import pytest
 import zstandard
-from ccrwatch.model.scoring.shard import NonFiniteError, Shard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core import envelope
 from ccrwatch.model.core.envelope import NewerFormatError, seal, unseal
+from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.scorer import Scorer
+from ccrwatch.model.scoring.trainer import Trainer
+from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.messages.chunks import Whole
-from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, parse_snapshot, snapshot_messages
+from ccrwatch.worker.stages.learner.snapshots import (
+    RESTS_ON,
+    LearnerPosition,
+    parse_snapshot,
+    snapshot_messages,
+)
+from tests.model.scoring.stand_ins import drive
 
 ODD_VALUES = [None, -1, 0, 2**62, float("nan"), "text", b"bytes", [], {}, np.zeros(3), np.zeros((0, 2), "u1")]
 ODD_ARRAYS = [
@@ -36,14 +45,18 @@ def model(bank):
 
 @pytest.fixture(scope="module")
 def snapshot(model, bank):
-    shard = Shard.start(model, 1)
-    shard.step(bank.records[:3000])
-    position = Position(dict.fromkeys(STATEFUL, "id"), 3000, 0, 0)
-    return b"".join(chunk.value for chunk in snapshot_messages(position, shard.state(), "key")[1])
+    run = Lockstep(model, 1, sampled=1.0, explains=False)
+    drive(run, bank.records[:3000])
+    position = LearnerPosition(dict.fromkeys(RESTS_ON, "id"), 0, 0, 0)
+    return b"".join(chunk.value for chunk in snapshot_messages(position, run.trainer))
 
 
 def read_snapshot(sealed, model):
-    return parse_snapshot(Whole(0, {}, 0, sealed)).restore_shard(model)
+    return parse_snapshot(Whole(0, {}, 0, sealed)).restore_trainer(model)
+
+
+def scores_of(trainer, batch):
+    return Scorer(trainer.update, range(1)).step(batch).scores
 
 
 def enveloped(body, **changes):
@@ -89,8 +102,8 @@ def test_arbitrary_bytes_under_a_right_checksum_are_refused(content):
 @given(data=st.data())
 def test_a_forged_snapshot_is_refused_or_scores_soundly(model, snapshot, bank, data):
     with suppress(InputError, NonFiniteError):
-        shard = read_snapshot(seal("snapshot", forge(unseal("snapshot", snapshot), data)), model)
-        scores = shard.step(bank.records[3000:3300]).scores
+        trainer = read_snapshot(seal("snapshot", forge(unseal("snapshot", snapshot), data)), model)
+        scores = scores_of(trainer, bank.records[3000:3300])
         assert ((scores >= 0) & (scores <= 1)).all()
 
 
@@ -99,7 +112,7 @@ def test_a_forged_snapshot_is_refused_or_scores_soundly(model, snapshot, bank, d
 def test_a_forged_model_is_refused_or_scores_soundly(model, bank, data):
     with suppress(InputError, NonFiniteError):
         forged = Model.unseal(seal("model", forge(unseal("model", model.sealed), data)))
-        scores = Shard.start(forged, 1).step(bank.records[:300]).scores
+        scores = scores_of(Trainer.start(forged, 1), bank.records[:300])
         assert ((scores >= 0) & (scores <= 1)).all()
 
 

@@ -1,67 +1,94 @@
-"""Who owns each partition, and how far it has come."""
+"""Who owns each partition and stage, how far it has come, and what would stop it."""
 
 from __future__ import annotations
 
+import time
 from typing import NamedTuple
 
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S
-from ccrwatch.worker.kafka.messages.snapshots import Checkpoint
+from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.update_log import UpdateLog
+from ccrwatch.worker.kafka.view import View
+from ccrwatch.worker.runtime.stop import StopError
+from ccrwatch.worker.stages.learner.snapshots import LearnerNote
+from ccrwatch.worker.stages.scorer.restore import restore
+from ccrwatch.worker.stages.scorer.stored import Stored
 
 
 class Member(NamedTuple):
     client: str
     host: str
-    partitions: list[int]
+    partitions: list[int]  # of the input
+    stages: list[str]  # those that exist once
 
 
 class PartitionStatus(NamedTuple):
     partition: int
+    member: int | None  # counted from 1
     offset: int | None
     lag: int
-    checkpoint: Checkpoint | None
-    trouble: str
+    model: str | None
+    update_offset: int | None
+    snapshot_offset: int | None
+    snapshot_age_s: int | None
+    snapshot_bytes: int | None
+    waiting_verdicts: int | None  # the group's, so that a program finds them in any format
+    trouble: str  # the cause that stops it
+
+
+class Status(NamedTuple):
+    state: str  # of the consumer group
+    members: list[Member]
+    model: Model | None
+    learner: LearnerNote | None
+    partitions: list[PartitionStatus]
+
+
+def group_status(reader: Reader) -> Status:
+    cluster, updates = reader.cluster, UpdateLog(Feeds(reader))
+    offsets = reader.committed(cluster.partitions(cluster.topics.transactions))
+    learner = LearnerNote.on(reader.committed([0], cluster.topics.samples)[0])
+    view, live, (state, group) = View.of(cluster), updates.feeds.latest_promotion(), members(reader)
+    stored = (Stored(each, updates, (offsets[each], view)) for each in sorted(offsets))
+    return Status(
+        state, group, live and live.model, learner, [_partition(each, group, learner) for each in stored]
+    )
 
 
 def members(reader: Reader) -> tuple[str, list[Member]]:
     """The group's state, and its members."""
-    cluster = reader.cluster
+    cluster, topics = reader.cluster, reader.cluster.topics
     asked = cluster.admin.describe_consumer_groups([cluster.settings.name], request_timeout=REQUEST_TIMEOUT_S)
-    group = asked[cluster.settings.name].result()
-    found = [
-        Member(
-            each.client_id,
-            each.host.lstrip("/"),
-            sorted(place.partition for place in each.assignment.topic_partitions),
-        )
-        for each in group.members
-    ]
+    group, single = asked[cluster.settings.name].result(), {topics.samples: "learner"}
+    found = []
+    for each in group.members:
+        owned = each.assignment.topic_partitions
+        partitions = sorted(source.partition for source in owned if source.topic == topics.transactions)
+        stages = sorted(single[source.topic] for source in owned if source.topic in single)
+        found.append(Member(each.client_id, each.host.lstrip("/"), partitions, stages))
     return group.state.name.lower().replace("_", " "), sorted(found)
 
 
-def partitions(reader: Reader) -> list[PartitionStatus]:
-    cluster = reader.cluster
-    spans, input_id = (
-        cluster.spans(cluster.topics.transactions),
-        cluster.shape(cluster.topics.transactions).topic_id,
+def _partition(stored: Stored, group: list[Member], learner: LearnerNote | None) -> PartitionStatus:
+    checkpoint, trouble = stored.checkpoint, ""
+    try:
+        restore(stored, replays=False)
+    except StopError as stop:
+        trouble = stop.cause.value
+    owners = (number for number, member in enumerate(group, 1) if stored.partition in member.partitions)
+    end = stored.view.end("transactions", stored.partition)
+    return PartitionStatus(
+        stored.partition,
+        next(owners, None),
+        stored.offset,
+        max(end - max(stored.offset or 0, stored.input.start), 0),
+        checkpoint and checkpoint.model,
+        checkpoint and checkpoint.update_offset,
+        checkpoint and checkpoint.snapshot.next_offset,
+        checkpoint and round(time.time() - checkpoint.snapshot.taken_ms / 1000),
+        checkpoint and checkpoint.snapshot.size_bytes,
+        learner and learner.waiting_verdicts,
+        trouble,
     )
-    found = []
-    for partition, committed in sorted(reader.committed(spans).items()):
-        span, checkpoint = spans[partition], Checkpoint.on(committed)
-        offset = committed.offset if committed.offset >= 0 else None
-        if offset is None:
-            trouble = "no offset"
-        elif checkpoint is None or checkpoint.next_offset != offset:
-            trouble = "offset not committed by a worker"
-        elif checkpoint.input_id != input_id:
-            trouble = "input recreated"
-        elif offset < span.start:
-            trouble = "input expired"
-        else:
-            trouble = "paused by dead letters" if checkpoint.is_choked else ""
-        found.append(
-            PartitionStatus(
-                partition, offset, max(span.stop - max(offset or 0, span.start), 0), checkpoint, trouble
-            )
-        )
-    return found

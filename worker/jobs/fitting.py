@@ -138,7 +138,7 @@ def build_model(
     recipe: Recipe | None,
     policy: Policy,
 ) -> tuple[Model, Ranking]:
-    if not gives_finite_scores(learner, history.statistics.features):
+    if not gives_finite_scores(learner.predictor, history.statistics.features):
         raise InputError(f"the {method} fit did not converge: its scores are not finite")
     measured = measure(learner, history.read, history.unlabelled_weight)
     ledger = Ledger()

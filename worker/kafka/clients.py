@@ -95,9 +95,9 @@ def new_member(settings: Settings) -> Consumer:
     return _create(Consumer, settings, own | _CLASSIC_GROUP)
 
 
-def new_reader(settings: Settings) -> Consumer:
+def new_reader(settings: Settings, fetch_wait_ms: int = 10) -> Consumer:
     """A consumer that only ever assigns itself partitions: it neither joins the group nor commits."""
-    own = _CONSUMER | {"group.id": settings.name, "fetch.wait.max.ms": 10}
+    own = _CONSUMER | {"group.id": settings.name, "fetch.wait.max.ms": fetch_wait_ms}
     return _create(Consumer, settings, own, without=_GROUP_ONLY)
 
 

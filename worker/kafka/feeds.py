@@ -1,4 +1,4 @@
-"""The two topics that every shard follows: promoted models and verdicts."""
+"""Look up promoted models and verdicts."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def promotion_messages(model: Model, cases_offset: int, cases_id: str) -> list[O
 
 
 class Feeds:
-    """For one thread. Shards mostly want the same things in turn, so recent reads are kept."""
+    """For one thread. Partitions mostly want the same model in turn, so recent ones are kept."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -39,7 +39,6 @@ class Feeds:
         self.topics = reader.cluster.topics
         self._bad_models = 0
         self.promotion_at = lru_cache(maxsize=3)(self._read_promotion)
-        self._page = lru_cache(maxsize=8)(self._read_page)
         self._latest: Promotion | None = None
         self._models_read_to = 0
 
@@ -77,15 +76,9 @@ class Feeds:
         raise InputError(f"no model is live yet: run `ccrwatch promote MODEL{self.cluster.settings.flags}`")
 
     def cases(self, span: range, model: Model) -> Iterator[Case]:
-        while span:
-            page, stop = self.page(span, model)
-            yield from page
-            span = range(stop, span.stop)
-
-    def page(self, span: range, model: Model) -> tuple[list[Case], int]:
-        """The first verdicts in the span, and the offset up to which they go."""
-        stop = min(span.stop, span.start + _PAGE_OFFSETS)
-        return self._page(range(span.start, stop), model.layout, model.features), stop
+        for start in span[::_PAGE_OFFSETS]:
+            page = range(start, min(start + _PAGE_OFFSETS, span.stop))
+            yield from self._read_page(page, model.layout, model.features)
 
     def _read_page(self, span: range, layout: Layout, features: int) -> list[Case]:
         try:

@@ -106,9 +106,11 @@ class Reader:
                         "the broker is down, or a transaction on this partition is still open"
                     )
 
-    def committed(self, partitions: Iterable[int]) -> dict[int, TopicPartition]:
-        """The group's input offsets, once no transaction that holds them is undecided."""
-        wanted = [TopicPartition(self.cluster.topics.transactions, partition) for partition in partitions]
+    def committed(self, partitions: Iterable[int], topic: str = "") -> dict[int, TopicPartition]:
+        """The group's offsets, by default of the input, once no transaction that holds them is undecided."""
+        wanted = [
+            TopicPartition(topic or self.cluster.topics.transactions, partition) for partition in partitions
+        ]
         deadline = time.monotonic() + self._stall_s
         while True:
             self._check_cancelled()
@@ -150,12 +152,20 @@ def _finish(consumer: Consumer, topic: str, partition: int, stops: dict[int, int
 
 def _handle(consumer: Consumer, topic: str, event: Message, stops: dict[int, int]) -> None:
     error, partition = cast(KafkaError, event.error()), event.partition()
-    if error.code() == KafkaError._PARTITION_EOF:
-        if partition in stops and offset_of(event) >= stops[partition]:
-            _finish(consumer, topic, partition, stops)
-    elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-        raise ExpiredError(f"{topic}[{partition}]: the offset to read has expired or does not exist")
-    elif error.fatal() or error.code() in DENIED:
+    if (
+        error.code() == KafkaError._PARTITION_EOF
+        and partition in stops
+        and offset_of(event) >= stops[partition]
+    ):
+        _finish(consumer, topic, partition, stops)
+    raise_if_unreadable(topic, event)
+
+
+def raise_if_unreadable(topic: str, event: Message) -> None:
+    error = cast(KafkaError, event.error())
+    if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise ExpiredError(f"{topic}[{event.partition()}]: the offset to read has expired or does not exist")
+    if error.fatal() or error.code() in DENIED:
         raise KafkaException(error)
 
 

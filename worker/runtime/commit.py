@@ -14,9 +14,10 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 from ccrwatch.worker.kafka.clients import new_producer, transaction_timeout_s
 from ccrwatch.worker.kafka.reader import DENIED, is_denied
-from ccrwatch.worker.kafka.writer import ANY_PARTITION, send, send_alike
+from ccrwatch.worker.kafka.writer import send, send_alike
+from ccrwatch.worker.runtime.partitions import Running
+from ccrwatch.worker.runtime.stage import Outbox
 from ccrwatch.worker.settings import Settings
-from ccrwatch.worker.stages.scorer.task import Task
 
 _SHORTEST_WAIT_S = 1.0
 _log = logging.getLogger("ccrwatch")
@@ -27,7 +28,7 @@ class AbortedError(Exception):
 
 
 class OutcomeUnknownError(Exception):
-    """The producer is gone, and only Kafka knows whether the commit held. Restore every shard."""
+    """The producer is gone, and only Kafka knows whether the commit held. Restore every task."""
 
 
 class FencedError(OutcomeUnknownError):
@@ -36,7 +37,7 @@ class FencedError(OutcomeUnknownError):
 
 class Committer:
     def __init__(self, settings: Settings, member: Consumer) -> None:
-        self._settings, self._topics, self._member = settings, settings.topics, member
+        self._settings, self._member = settings, member
         # A stable id lets a restarted worker abort its predecessor's open transaction at once.
         self._transactional_id = f"{settings.name}-worker-{settings.instance or uuid.uuid4().hex[:12]}"
         # The broker does not fence offsets sent by a consumer that is in no generation.
@@ -52,7 +53,7 @@ class Committer:
             self._producer = producer
         return self._producer
 
-    def commit(self, tasks: Sequence[Task]) -> None:
+    def commit(self, due: Sequence[Running]) -> None:
         try:
             producer = self.connect()
         except KafkaException as failure:
@@ -61,33 +62,29 @@ class Committer:
         deadline = time.monotonic() + self._timeout_s
         try:
             producer.begin_transaction()
-            for task in tasks:
-                self._send_outbox(producer, task)
+            for running in due:
+                self._send_outbox(producer, running.task.outbox)
             # Offsets go even if unchanged: they are what makes the broker check that we are a member.
-            offsets = [self._offset(task) for task in tasks]
+            offsets = [
+                TopicPartition(each.source.topic, each.source.partition, *each.task.bookmark())
+                for each in due
+            ]
             _retrying(partial(self._send_offsets, producer, offsets), deadline)
             _retrying(producer.commit_transaction, deadline)
             producer.poll(0)
         except KafkaException as failure:
             raise self._clean_up(producer, failure.args[0], deadline) from failure
 
-    def _send_outbox(self, producer: Producer, task: Task) -> None:
-        outbox = task.outbox
+    def _send_outbox(self, producer: Producer, outbox: Outbox) -> None:
         try:
-            send_alike(producer, self._topics.alerts, outbox.event_keys, outbox.events)
-            send(producer, self._topics.dead_letters, ANY_PARTITION, outbox.dead_letters)
-            send(producer, self._topics.journal, task.partition, outbox.journal)
-            send(producer, self._topics.snapshots, task.partition, outbox.snapshots)
+            for topic, bulk in outbox.bulk.items():
+                send_alike(producer, topic, bulk.keys, bulk.values)
+            for (topic, partition), messages in outbox.messages.items():
+                send(producer, topic, partition, messages)
         except KafkaException as failure:
             # A refused `produce` leaves the transaction able to commit without that message.
             error = failure.args[0]
             raise KafkaException(KafkaError(error.code(), error.str(), txn_requires_abort=True)) from failure
-
-    def _offset(self, task: Task) -> TopicPartition:
-        checkpoint = task.checkpoint()
-        return TopicPartition(
-            self._topics.transactions, task.partition, checkpoint.next_offset, checkpoint.note()
-        )
 
     def _send_offsets(self, producer: Producer, offsets: list[TopicPartition], timeout_s: float) -> None:
         membership = self._member.consumer_group_metadata()

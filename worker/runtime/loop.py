@@ -1,13 +1,12 @@
-"""The worker's loop: consume, score, commit. No transaction is ever open while the consumer is served."""
+"""The worker's loop: advance, consume, commit. No transaction is ever open while the consumer is served."""
 
 from __future__ import annotations
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from threading import Event
 from typing import cast
 
@@ -18,39 +17,35 @@ from ccrwatch.worker.kafka.clients import new_member
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import DENIED, MESSAGES_A_CALL, Reader, by_partition, offset_of
-from ccrwatch.worker.monitoring.monitor import Monitor
+from ccrwatch.worker.monitoring.monitor import Monitor, PlaceState
 from ccrwatch.worker.runtime.commit import AbortedError, Committer, FencedError, OutcomeUnknownError
 from ccrwatch.worker.runtime.partitions import DeadFetcherError, Partitions
+from ccrwatch.worker.runtime.stage import Outbox, Place, Stage, Task
 from ccrwatch.worker.runtime.watcher import Watcher
-from ccrwatch.worker.stages.scorer.task import Outbox, Task
 
 _MOST_UNCOMMITTED = 65_536  # messages
-_MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters
+_MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters and the like
 _BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
 _BEHIND_WAIT_S = 0.01  # a call that does not fill in this time shows that the worker has caught up
-_IDLE_WAIT_S = 0.02
-_SNAPSHOTS_A_COMMIT = 2
+_ACTIVE_WAIT_S = 0.005
+_RECOMMIT_S = 3600  # brokers forget an offset a week after its last commit
 _MOST_FENCINGS = 5  # within `patience_seconds`
 _log = logging.getLogger("ccrwatch")
 
 
-@dataclass
-class Worker:
-    cluster: Cluster
-    monitor: Monitor
-    stopping: Event
-
-    def run(self) -> None:
-        """Until `stopping` is set. Raises InputError when Kafka cannot be made to take commits."""
-        while not self.stopping.is_set():
-            _Member(self.cluster, self.monitor, self.stopping).run()
+def run_stages(stages: Sequence[Stage], cluster: Cluster, monitor: Monitor, stopping: Event) -> None:
+    """Until `stopping` is set. Raises InputError when Kafka cannot be made to take commits."""
+    while not stopping.is_set():
+        _Member(stages, cluster, monitor, stopping).run()
 
 
 class _Member:
     """One stay in the group."""
 
-    def __init__(self, cluster: Cluster, monitor: Monitor, stopping: Event) -> None:
+    def __init__(self, stages: Sequence[Stage], cluster: Cluster, monitor: Monitor, stopping: Event) -> None:
         self._settings, self._monitor, self._stopping = cluster.settings, monitor, stopping
+        self._stages = {getattr(cluster.topics, stage.role): stage for stage in stages}
+        self._fed = next(stage for stage in stages if not stage.is_single)  # by the group's consumer
         self._watcher = Watcher(cluster)
         self._view = self._watcher.view
         self._feeds = Feeds(Reader(cluster))
@@ -65,16 +60,17 @@ class _Member:
 
     def run(self) -> None:
         with ExitStack() as cleanup:
-            for close in (
+            closers = [
                 self._watcher.stop,
                 self._feeds.reader.close,
                 self._member.close,
                 self._partitions.close,
-            ):
+            ]
+            for close in [*(stage.close for stage in self._stages.values()), *closers]:
                 cleanup.callback(close)
             self._committer.connect()
             self._member.subscribe(
-                [self._settings.topics.transactions],
+                list(self._stages),
                 on_assign=self._callback(self._assigned),
                 on_revoke=self._callback(self._revoked),
                 on_lost=self._callback(self._lost),
@@ -85,10 +81,13 @@ class _Member:
                 except DeadFetcherError as error:
                     _log.warning(f"joining the group anew, because {error}")
                     break
-                self._consume()
-                self._take_due_snapshots()
+                if self._failing_since is None:
+                    self._advance()
+                    self._consume()
+                else:  # serve the rebalance, but do not pile up more output
+                    self._dispatch(self._poll(1, self._settings.commit_ms / 1000))
                 self._commit()
-                self._monitor.watch(self._partitions, self._view, self._is_member)
+                self._monitor.watch(self._states(), self._view, self._is_member, bool(self._failing_since))
             self._hand_over(list(self._partitions.running))
 
     def _follow_the_cluster(self) -> None:
@@ -97,31 +96,47 @@ class _Member:
             self._feeds = Feeds(self._feeds.reader)
             partitions.forget_topics()
             partitions.restore(partitions.owned, view)
+            for stage in self._stages.values():
+                stage.close()
         self._view = view
-        for task, seconds in partitions.advance(view):
-            self._monitor.restored(task, seconds)
-        for task in list(partitions.running.values()):
-            with self._guarding(task):
-                promotion = self._feeds.latest_promotion(view.end("models"))
-                task.follow(promotion, self._feeds, view)
-        self._monitor.skipped_models(self._feeds.take_bad_models())
+        for place, offset, seconds in partitions.advance(view):
+            self._monitor.restore_seconds.observe(seconds)
+            details = {"stage": place.stage.name, "partition": place.partition, "offset": offset}
+            _log.info(
+                f"{place} is running from offset {offset}", extra=details | {"seconds": round(seconds, 3)}
+            )
+
+    def _advance(self) -> None:
+        followed = set()
+        for place, running in list(self._partitions.running.items()):
+            with self._partitions.guarding(place, self._view):
+                if place.stage not in followed:
+                    place.stage.follow(self._feeds, self._view)
+                    followed.add(place.stage)
+                running.task.advance(self._view)
+        self._monitor.skipped_models.inc(self._feeds.take_bad_models())
+        self._partitions.fetch_for_those_with_room()
 
     def _consume(self) -> None:
-        """Score what arrives within `commit_ms` of the first message, or for longer while behind."""
+        """Take what arrives within `commit_ms` of the first message, or for longer while behind."""
         commit_s = self._settings.commit_ms / 1000
-        if self._failing_since is not None:  # serve the rebalance, but do not pile up more output
-            self._dispatch(self._poll(1, commit_s))
+        is_active = self._partitions.restoring or any(task.is_active or task.outbox for task in self._tasks())
+        consumed = self._poll(1, _ACTIVE_WAIT_S if is_active else commit_s)
+        if not consumed or not any(task.wants_input for task in self._tasks()):
+            self._dispatch(consumed)
+            if is_active and consumed:
+                time.sleep(_ACTIVE_WAIT_S)
             return
-        consumed = self._poll(1, _IDLE_WAIT_S if self._partitions.restoring else commit_s)
         started, uncommitted = time.monotonic(), 0
         while consumed:
             self._dispatch(consumed)
             uncommitted += len(consumed)
             spent_s, is_behind = time.monotonic() - started, len(consumed) == MESSAGES_A_CALL
             is_due = spent_s >= commit_s * (_BEHIND_FACTOR if is_behind else 1)
-            if is_due or uncommitted >= _MOST_UNCOMMITTED or self._holds_many_dead_letters():
+            if is_due or uncommitted >= _MOST_UNCOMMITTED or not self._has_room():
                 break
-            consumed = self._poll(MESSAGES_A_CALL, max(commit_s - spent_s, _BEHIND_WAIT_S))
+            wait_s = _BEHIND_WAIT_S if is_active else max(commit_s - spent_s, _BEHIND_WAIT_S)
+            consumed = self._poll(MESSAGES_A_CALL, wait_s)
 
     def _poll(self, count: int, timeout_s: float) -> list[Message]:
         consumed = self._member.consume(count, timeout_s)
@@ -130,43 +145,53 @@ class _Member:
         return consumed
 
     def _dispatch(self, consumed: list[Message]) -> None:
-        started = time.monotonic()
+        started, partitions = time.monotonic(), self._partitions
         runs, events = by_partition(consumed)
         for partition, messages in runs.items():
-            if task := self._partitions.running.get(partition):
-                with self._guarding(task):
-                    task.take(messages, self._feeds, self._view)
+            if running := partitions.running.get(place := Place(self._fed, partition)):
+                with partitions.guarding(place, self._view):
+                    running.task.take(
+                        messages, self._member.get_watermark_offsets(running.source, cached=True)[1]
+                    )
+                if running.task.is_full:
+                    partitions.fetch_for_those_with_room()
         if runs:
             self._monitor.batch_seconds.observe(time.monotonic() - started)
         for event in events:
             error = cast(KafkaError, event.error())
-            task = self._partitions.running.get(cast(int, event.partition()))
+            place = Place(self._fed, cast(int, event.partition()))
+            running = partitions.running.get(place) if self._stages.get(event.topic()) is self._fed else None
             if error.code() == KafkaError._PARTITION_EOF:
-                if task:
-                    task.reach(offset_of(event))
+                if running:
+                    running.task.reach(offset_of(event))
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                self._partitions.restore([task.partition] if task else [], self._view)
+                partitions.restore([place] if running else [], self._view)
             elif error.fatal() or error.code() in DENIED:
                 raise KafkaException(error)
             else:
                 _log.warning(f"the consumer reports: {error.str()}")
 
-    def _holds_many_dead_letters(self) -> bool:
-        held = sum(task.outbox.tally.dead_bytes for task in self._partitions.running.values())
-        return held > _MOST_UNCOMMITTED_BYTES
+    def _has_room(self) -> bool:
+        tasks = list(self._tasks())
+        is_small = sum([task.outbox.size_bytes for task in tasks]) < _MOST_UNCOMMITTED_BYTES
+        return is_small and any(task.wants_input for task in tasks)
 
-    def _take_due_snapshots(self) -> None:
-        due = [task for task in self._partitions.running.values() if task.wants_snapshot]
-        for task in sorted(due, key=lambda task: -task.unsaved_records)[:_SNAPSHOTS_A_COMMIT]:
-            with self._guarding(task):
-                task.take_snapshot(self._view)
-
-    def _commit(self) -> None:
+    def _commit(self, leaving: Sequence[Place] = ()) -> None:
         partitions, started = self._partitions, time.monotonic()
-        tasks = [task for task in partitions.running.values() if task.checkpoint() != task.committed]
+        for place, running in list(partitions.running.items()):
+            with partitions.guarding(place, self._view):
+                running.task.prepare(self._view, place in leaving)
+        due = {
+            place: running
+            for place, running in partitions.running.items()
+            if running.task.outbox
+            or running.task.bookmark() != running.committed
+            or started - running.committed_at > _RECOMMIT_S
+        }
         try:
-            if tasks:
-                self._committer.commit(tasks)
+            if due:
+                with self._monitor.committing():
+                    self._committer.commit(list(due.values()))
         except AbortedError as error:
             self._note_failure(f"a transaction was aborted, and will be sent again: {error}")
             return
@@ -177,14 +202,13 @@ class _Member:
                 with suppress(KafkaException):  # or the restores wait until the old transaction times out
                     self._committer.connect()
             return
-        if tasks or not partitions.restoring:
+        if due or not partitions.restoring:
             self._failing_since = None
-        for task in tasks:
-            self._monitor.committed(task)
-            task.committed, task.outbox = task.checkpoint(), Outbox()
-        if tasks:
-            self._monitor.commit_seconds.observe(time.monotonic() - started)
-        partitions.restore([task.partition for task in tasks if task.is_choked], self._view)
+        for running in due.values():
+            running.task.committed()
+            running.committed, running.committed_at = running.task.bookmark(), started
+            running.task.outbox = Outbox()
+        partitions.restore([place for place, running in due.items() if running.task.must_restore], self._view)
 
     def _note_failure(self, what: str) -> None:
         self._monitor.aborts.inc()
@@ -194,47 +218,60 @@ class _Member:
             raise InputError(f"nothing could be committed for {self._settings.patience_seconds} s: {what}")
 
     def _note_lost_producer(self, error: OutcomeUnknownError) -> None:
-        self._note_failure(f"the producer failed, so every shard is restored from Kafka: {error}")
+        self._note_failure(f"the producer failed, so every partition is restored from Kafka: {error}")
         if isinstance(error, FencedError):
             times = self._fenced_at
             times.append(time.monotonic())
             if len(times) == times.maxlen and times[-1] - times[0] < self._settings.patience_seconds:
                 raise InputError(f"fenced again and again; do two workers share an --instance? {error}")
 
-    def _guarding(self, task: Task) -> AbstractContextManager[None]:
-        return self._partitions.guarding(task.partition, self._view)
+    def _tasks(self) -> Iterator[Task]:
+        return (running.task for running in self._partitions.running.values())
 
-    def _assigned(self, partitions: list[int]) -> None:
+    def _states(self) -> list[PlaceState]:
+        partitions = self._partitions
+        states = dict.fromkeys(partitions.running, ("running", ""))
+        states |= dict.fromkeys(partitions.restoring, ("restoring", ""))
+        states |= {place: ("stopped", each.error.cause.value) for place, each in partitions.stopped.items()}
+        return [
+            PlaceState(place.stage.name, None if place.stage.is_single else place.partition, *state)
+            for place, state in states.items()
+        ]
+
+    def _assigned(self, places: list[Place]) -> None:
         self._is_member = True
-        self._partitions.assign(partitions, self._view)
-        self._monitor.rebalanced("assigned", partitions)
+        self._partitions.assign(places, self._view)
+        self._note_rebalance("assigned", places)
 
-    def _revoked(self, partitions: list[int]) -> None:
-        self._hand_over(partitions)
-        self._monitor.rebalanced("revoked", partitions)
+    def _revoked(self, places: list[Place]) -> None:
+        self._hand_over(places)
+        self._note_rebalance("revoked", places)
 
-    def _lost(self, partitions: list[int]) -> None:
+    def _lost(self, places: list[Place]) -> None:
         self._is_member = False
-        self._partitions.release(partitions)
-        self._monitor.rebalanced("lost", partitions)
+        self._partitions.release(places)
+        self._note_rebalance("lost", places)
 
-    def _hand_over(self, partitions: list[int]) -> None:
+    def _note_rebalance(self, event: str, places: list[Place]) -> None:
+        if places:
+            self._monitor.rebalances.labels(event).inc()
+            partitions = sorted(place.partition for place in places if not place.stage.is_single)
+            stages = sorted({place.stage.name for place in places if place.stage.is_single})
+            _log.info(f"partitions {event}", extra={"partitions": partitions, "stages": stages})
+
+    def _hand_over(self, places: list[Place]) -> None:
         """A last snapshot spares the next owner a replay. If the commit fails, it replays."""
-        for partition in partitions:
-            if (task := self._partitions.running.get(partition)) and task.unsaved_records:
-                with self._guarding(task):
-                    task.take_snapshot(self._view)
-        self._commit()
-        self._partitions.release(partitions)
+        self._commit(leaving=places)
+        self._partitions.release(places)
 
     def _callback(
-        self, handle: Callable[[list[int]], None]
+        self, handle: Callable[[list[Place]], None]
     ) -> Callable[[Consumer, list[TopicPartition]], None]:
         """An exception that left a rebalance callback would not stop the rebalance, so it is raised later."""
 
-        def callback(_: Consumer, places: list[TopicPartition]) -> None:
+        def callback(_: Consumer, sources: list[TopicPartition]) -> None:
             try:
-                handle([place.partition for place in places])
+                handle([Place(self._stages[source.topic], source.partition) for source in sources])
             except Exception as error:
                 self._partitions.release(self._partitions.owned)
                 self._callback_error = error

@@ -1,14 +1,14 @@
 """The partitions that a worker owns, and the moves between their states.
 
-| from      | on                                            | to                            |
-|-----------|-----------------------------------------------|-------------------------------|
-| (none)    | assigned                                      | restoring                     |
-| restoring | restored                                      | running                       |
-| restoring | a `StopError`                                 | stopped                       |
-| running   | unknown outcome, lost input, dead-letter run  | restoring, which finds out why |
-| running   | non-finite learner                            | stopped                       |
-| stopped   | a new model or journal entry, or after a while | restoring                     |
-| any       | revoked or lost                               | (none)                        |
+| from      | on                                             | to                             |
+|-----------|------------------------------------------------|--------------------------------|
+| (none)    | assigned                                       | restoring                      |
+| restoring | restored                                       | running                        |
+| restoring | a `StopError`                                  | stopped                        |
+| running   | unknown outcome, lost input, the task's wish   | restoring, which finds out why |
+| running   | a `StopError`                                  | stopped                        |
+| stopped   | a new model or journal entry, or after a while | restoring                      |
+| any       | revoked or lost                                | (none)                         |
 
 Only a running partition is fetched. Leaving that state discards whatever it has not committed.
 """
@@ -20,6 +20,7 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -29,20 +30,38 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import CancelledError, Reader
+from ccrwatch.worker.kafka.view import View
+from ccrwatch.worker.runtime.stage import Bookmark, Place, Task
 from ccrwatch.worker.runtime.stop import Cause, StopError, stopping_on_failure
-from ccrwatch.worker.runtime.watcher import View
-from ccrwatch.worker.stages.scorer.recovery import restore_or_recover
-from ccrwatch.worker.stages.scorer.stored import Stored
-from ccrwatch.worker.stages.scorer.task import Task
 
 # Until a stopped partition is looked at again though nothing seems to have changed.
-_RETRY_S = {Cause.UNREACHABLE: 1.0, Cause.TOO_FEW_PARTITIONS: 2.0, Cause.NON_FINITE: float("inf")}
+_RETRY_S = {
+    Cause.NO_UPDATE: 0.05,
+    Cause.UNREACHABLE: 1.0,
+    Cause.TOO_FEW_PARTITIONS: 2.0,
+    Cause.DEAD_LETTERS: 2.0,
+    Cause.NON_FINITE: 10.0,
+}
 _USUAL_RETRY_S = 60.0
+_LOG_LEVELS = {
+    Cause.NO_UPDATE: logging.INFO,
+    Cause.NO_MODEL: logging.WARNING,
+    Cause.UNREACHABLE: logging.WARNING,
+}
 _log = logging.getLogger("ccrwatch")
 
 
 class DeadFetcherError(Exception):
     """After an offset out of range, the client will not seek in that partition. Join with a new consumer."""
+
+
+@dataclass
+class Running:
+    task: Task
+    source: TopicPartition
+    committed: Bookmark | None = None
+    committed_at: float = 0.0
+    is_paused: bool = True
 
 
 class _Restoring(NamedTuple):
@@ -60,106 +79,120 @@ class Stopped(NamedTuple):
 
 class Partitions:
     def __init__(self, cluster: Cluster, member: Consumer) -> None:
-        self.running: dict[int, Task] = {}
-        self.stopped: dict[int, Stopped] = {}  # one stays here while it is looked at again
-        self.restoring: dict[int, _Restoring] = {}
+        self.running: dict[Place, Running] = {}
+        self.stopped: dict[Place, Stopped] = {}  # one stays here while it is looked at again
+        self.restoring: dict[Place, _Restoring] = {}
         self._cluster, self._member = cluster, member
         self._feeds = Feeds(Reader(cluster))
         self._restorer = ThreadPoolExecutor(1, "restore")
 
     @property
-    def owned(self) -> set[int]:
+    def owned(self) -> set[Place]:
         return {*self.running, *self.stopped, *self.restoring}
 
-    def assign(self, partitions: list[int], view: View) -> None:
+    def assign(self, places: list[Place], view: View) -> None:
         # Were the later seek ever lost, reading from the beginning would skip nothing.
-        self._member.incremental_assign(self._places(partitions))
-        self.restore(partitions, view)
+        self._member.incremental_assign(sources := [self._source(place) for place in places])
+        self._member.pause(sources)
+        # A single stage goes first, since the others may be waiting for it.
+        wanted = [place for place in places if place.partition == 0 or not place.stage.is_single]
+        self.restore(sorted(wanted, key=lambda place: not place.stage.is_single), view)
 
-    def restore(self, partitions: Iterable[int], view: View) -> None:
-        for partition in list(partitions):
-            self._halt(partition)
+    def restore(self, places: Iterable[Place], view: View) -> None:
+        for place in list(places):
+            self._halt(place)
             cancelled = Event()
-            result = self._restorer.submit(self._restore, partition, cancelled)
-            self.restoring[partition] = _Restoring(result, cancelled, time.monotonic(), view)
+            result = self._restorer.submit(self._restore, place, cancelled)
+            self.restoring[place] = _Restoring(result, cancelled, time.monotonic(), view)
 
     @contextmanager
-    def guarding(self, partition: int, view: View) -> Iterator[None]:
+    def guarding(self, place: Place, view: View) -> Iterator[None]:
         try:
-            with stopping_on_failure(partial(self._stop, partition, view)):
+            with stopping_on_failure(partial(self._stop, place, view)):
                 yield
         except CancelledError:  # the worker is stopping, and this step was left halfway
-            self._halt(partition)
+            self._halt(place)
 
-    def _stop(self, partition: int, view: View, error: StopError) -> None:
-        self._halt(partition)
-        before = self.stopped.get(partition)
-        self.stopped[partition] = Stopped(error, time.monotonic(), view)
-        if before is None or before.error.what != error.what:
-            level = logging.WARNING if error.cause in (Cause.NO_MODEL, Cause.UNREACHABLE) else logging.ERROR
-            advice = error.advice(partition, self._cluster.settings.flags)
-            _log.log(level, advice, extra={"partition": partition, "cause": error.cause})
-
-    def release(self, partitions: Iterable[int]) -> None:
-        for partition in list(partitions):
-            self._forget(partition)
-            self.stopped.pop(partition, None)
+    def release(self, places: Iterable[Place]) -> None:
+        for place in list(places):
+            self._forget(place)
+            self.stopped.pop(place, None)
 
     def forget_topics(self) -> None:
         """What was read from topics that have since been made again no longer holds."""
         self._feeds = Feeds(self._feeds.reader)
 
-    def advance(self, view: View) -> list[tuple[Task, float]]:
-        """Make the moves that are due. Returns the tasks that now run, and how long each took to restore."""
+    def advance(self, view: View) -> list[tuple[Place, int, float]]:
+        """Make the moves that are due. Returns what now runs, its offset, and its restore's seconds."""
         self.restore([each for each in self.stopped if self._deserves_a_look(each, view)], view)
         started = []
-        for partition, restoring in list(self.restoring.items()):
+        for place, restoring in list(self.restoring.items()):
             if not restoring.result.done():
                 continue
-            with self.guarding(partition, restoring.view):
+            with self.guarding(place, restoring.view):
                 task = restoring.result.result()
-                self._fetch_from(partition, task.position.next_offset)
-                self.release([partition])
-                self.running[partition] = task
-                started.append((task, time.monotonic() - restoring.since))
+                offset = task.bookmark().offset
+                if not task.is_full:
+                    self._seek(place, offset)
+                del self.restoring[place]
+                self.stopped.pop(place, None)
+                self.running[place] = Running(task, self._source(place))
+                started.append((place, offset, time.monotonic() - restoring.since))
         return started
+
+    def fetch_for_those_with_room(self) -> None:
+        """Pausing discards what the client has fetched ahead, so a task holds some input first."""
+        for running in self.running.values():
+            if running.task.is_full != running.is_paused:
+                running.is_paused = running.task.is_full
+                (self._member.pause if running.is_paused else self._member.resume)([running.source])
 
     def close(self) -> None:
         self.release(self.owned)
         self._restorer.shutdown(cancel_futures=True)
         self._feeds.reader.close()
 
-    def _deserves_a_look(self, partition: int, view: View) -> bool:
-        error, since, then = self.stopped[partition]
-        return partition not in self.restoring and (
+    def _stop(self, place: Place, view: View, error: StopError) -> None:
+        self._halt(place)
+        before = self.stopped.get(place)
+        self.stopped[place] = Stopped(error, time.monotonic(), view)
+        if before is None or before.error.what != error.what:
+            details = {"stage": place.stage.name, "partition": place.partition, "cause": error.cause}
+            advice = error.advice(str(place), place.partition, self._cluster.settings.flags)
+            _log.log(_LOG_LEVELS.get(error.cause, logging.ERROR), advice, extra=details)
+
+    def _deserves_a_look(self, place: Place, view: View) -> bool:
+        error, since, then = self.stopped[place]
+        has_request = view.end("journal", place.partition) != then.end("journal", place.partition)
+        return place not in self.restoring and (
             view.end("models") != then.end("models")
-            or (error.needs_recover and view.end("journal", partition) != then.end("journal", partition))
+            or (error.needs_recover and has_request)
             or time.monotonic() - since > _RETRY_S.get(error.cause, _USUAL_RETRY_S)
         )
 
-    def _restore(self, partition: int, cancelled: Event) -> Task:
+    def _restore(self, place: Place, cancelled: Event) -> Task:
         self._feeds.reader.cancelled = cancelled
-        return restore_or_recover(Stored(partition, self._feeds))
+        return place.stage.restore(place.partition, self._feeds)
 
-    def _fetch_from(self, partition: int, offset: int) -> None:
-        # In this order, or the position from before the pause could be fetched and found out of range.
+    def _seek(self, place: Place, offset: int) -> None:
+        # While it is paused, or the position from before could be fetched and found out of range.
         try:
-            self._member.seek(self._places([partition], offset)[0])
+            self._member.seek(self._source(place, offset))
         except KafkaException as failure:
             if failure.args[0].code() == KafkaError._STATE:
-                raise DeadFetcherError(f"partition {partition} can no longer be fetched") from failure
+                raise DeadFetcherError(f"{place} can no longer be fetched") from failure
             raise
-        self._member.resume(self._places([partition]))
 
-    def _halt(self, partition: int) -> None:
-        self._forget(partition)
-        self._member.pause(self._places([partition]))
+    def _halt(self, place: Place) -> None:
+        self._forget(place)
+        self._member.pause([self._source(place)])
 
-    def _forget(self, partition: int) -> None:
-        self.running.pop(partition, None)
-        if restoring := self.restoring.pop(partition, None):
+    def _forget(self, place: Place) -> None:
+        if running := self.running.pop(place, None):
+            running.task.close()
+        if restoring := self.restoring.pop(place, None):
             restoring.result.cancel()
             restoring.cancelled.set()
 
-    def _places(self, partitions: list[int], offset: int = OFFSET_BEGINNING) -> list[TopicPartition]:
-        return [TopicPartition(self._cluster.topics.transactions, each, offset) for each in partitions]
+    def _source(self, place: Place, offset: int = OFFSET_BEGINNING) -> TopicPartition:
+        return TopicPartition(getattr(self._cluster.topics, place.stage.role), place.partition, offset)

@@ -1,18 +1,20 @@
-"""Why a partition is not being scored."""
+"""Why a partition's task does not run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
-from ccrwatch.model.scoring.shard import NonFiniteError
 from confluent_kafka import KafkaException
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.core.envelope import NewerFormatError
+from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.worker.kafka.reader import is_denied
 
 
 class Cause(StrEnum):
     NO_MODEL = "no_model"
+    NO_UPDATE = "no_update"
     TOO_FEW_PARTITIONS = "too_few_partitions"
     NO_OFFSET = "no_offset"
     FOREIGN_OFFSET = "foreign_offset"
@@ -34,20 +36,26 @@ class StopError(Exception):
         self.needs_recover = not remedy
         self._remedy = remedy
 
-    def advice(self, partition: int, flags: str) -> str:
+    def advice(self, who: str, partition: int, flags: str) -> str:
         remedy = self._remedy or f"Run `ccrwatch recover --partition {partition}{{flags}}`"
-        return f"partition {partition} is stopped: {self.what}. {remedy.replace('{flags}', flags)}."
+        return f"{who} is stopped: {self.what}. {remedy.replace('{flags}', flags)}."
+
+
+def no_model_error() -> StopError:
+    return StopError(Cause.NO_MODEL, "there is no model yet", "Run `ccrwatch promote MODEL{flags}`")
 
 
 @contextmanager
 def stopping_on_failure(stop: Callable[[StopError], None]) -> Iterator[None]:
-    """A step that fails halfway leaves a shard that must not be used again."""
+    """A step that fails halfway leaves a task that must not be used again."""
     try:
         yield
     except StopError as error:
         stop(error)
+    except NewerFormatError as error:
+        stop(StopError(Cause.NEWER_FORMAT, str(error), "Deploy the release that wrote it"))
     except NonFiniteError:
-        what = "its learner no longer gives finite scores, and none of those was published"
+        what = "the model no longer gives finite scores, and none of those was published"
         stop(StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL{flags}`"))
     except (KafkaException, TimeoutError, InputError) as error:
         if is_denied(error):

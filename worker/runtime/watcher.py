@@ -3,53 +3,17 @@
 from __future__ import annotations
 
 import logging
-import time
 from threading import Event, Thread
-from typing import NamedTuple
 
 from confluent_kafka import KafkaException
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.worker.kafka.cluster import Cluster, Shape
-from ccrwatch.worker.kafka.messages.snapshots import STATEFUL
+from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.view import View
 
-_FEEDS_EVERY_S = 0.25
-_ALL_EVERY = 8  # looks at the feeds
+_QUICK_LOOK_EVERY_S = 0.25
+_ALL_EVERY = 8  # quick looks
 _log = logging.getLogger("ccrwatch")
-
-
-class View(NamedTuple):
-    seen_at: float
-    shapes: dict[str, Shape]  # by role, as are the ends
-    ends: dict[str, dict[int, int]]
-
-    @staticmethod
-    def of(cluster: Cluster) -> View:
-        topics = cluster.topics._asdict()
-        shapes = {role: cluster.shape(topics[role]) for role in STATEFUL}
-        ends = {role: cluster.ends(topics[role], range(shape.partitions)) for role, shape in shapes.items()}
-        return View(time.monotonic(), shapes, ends)
-
-    def renewed(self, cluster: Cluster) -> View:
-        """A quick look. Any change brings a full one, so that new ends never go with an old topic's id."""
-        topics = cluster.topics
-        is_unchanged = (
-            cluster.shape(topics.transactions) == self.shapes["transactions"]
-            and cluster.ends(topics.cases, [0])[0] == self.end("cases")
-            and cluster.ends(topics.models, [0])[0] == self.end("models")
-        )
-        return self._replace(seen_at=time.monotonic()) if is_unchanged else View.of(cluster)
-
-    @property
-    def topic_ids(self) -> dict[str, str]:
-        return {role: shape.topic_id for role, shape in self.shapes.items()}
-
-    @property
-    def partitions(self) -> int:
-        return self.shapes["transactions"].partitions
-
-    def end(self, role: str, partition: int = 0) -> int:
-        return self.ends[role].get(partition, 0)
 
 
 class Watcher:
@@ -64,7 +28,7 @@ class Watcher:
 
     def _watch(self) -> None:
         looks, trouble = 0, ""
-        while not self._stopped.wait(_FEEDS_EVERY_S):
+        while not self._stopped.wait(_QUICK_LOOK_EVERY_S):
             looks += 1
             try:
                 self._cluster.admin.poll(0)

@@ -17,9 +17,9 @@ def prelude(injection, *arguments):
     return f"import {__name__} as injections; injections.{injection.__name__}(*{arguments!r})\n"
 
 
-def signal_at(step, name):
-    """Once, at that step of the first transaction that holds events."""
-    _at(step, lambda: os.kill(os.getpid(), signal.Signals[name]))
+def signal_at(step, name, holding="alerts"):
+    """Once, at that step of the first transaction that writes to that topic."""
+    _at(step, lambda: os.kill(os.getpid(), signal.Signals[name]), holding)
 
 
 def fail_at(step, **flags):
@@ -41,8 +41,8 @@ def hang_at(step):
     _at(step, threading.Event().wait)
 
 
-def _at(step, strike):
-    from ccrwatch.worker.stages.scorer import commit
+def _at(step, strike, holding="alerts"):
+    from ccrwatch.worker.runtime import commit
 
     waiting, armed = [strike], []
 
@@ -81,29 +81,37 @@ def _at(step, strike):
     new_producer, commit_tasks = commit.new_producer, commit.Committer.commit
 
     def arming(self, tasks):
-        armed[:] = [task for task in tasks if task.outbox.events]
+        armed[:] = [topic for each in tasks for topic in _topics(each.task.outbox) if topic.endswith(holding)]
         commit_tasks(self, tasks)
 
     commit.new_producer = lambda *arguments: Producer(new_producer(*arguments))
     commit.Committer.commit = arming
 
 
+def _topics(outbox):
+    return [*outbox.bulk, *(topic for topic, _ in outbox.messages)]
+
+
 def damage_snapshots(ways):
     """`ways` says, by partition, what befalls each snapshot but the first; "none" takes that too."""
     from ccrwatch.worker.kafka.messages import chunks
-    from ccrwatch.worker.stages.scorer.task import Task
+    from ccrwatch.worker.stages.scorer.task import ScorerTask
 
-    chunks.CHUNK_BYTES = 20_000
-    take_snapshot = Task.take_snapshot
+    take_snapshot, usual_bytes = ScorerTask._take_snapshot, chunks.CHUNK_BYTES
 
     def damaging(self, view, starts_segment=False):
-        before = len(self.outbox.snapshots)
+        chunks.CHUNK_BYTES = 200
         take_snapshot(self, view, starts_segment)
-        way = ways.get(self.partition)
+        chunks.CHUNK_BYTES = usual_bytes
+        way, written = (
+            ways.get(self._partition),
+            self.outbox.messages[self._topics.snapshots, self._partition],
+        )
         if way == "none" or (way and not starts_segment):
-            self.outbox.snapshots[before:] = _damaged(self.outbox.snapshots[before:], way)
+            own = [each for each in written if each.headers["whole"] == written[-1].headers["whole"]]
+            written[-len(own) :] = _damaged(own, way)
 
-    Task.take_snapshot = damaging
+    ScorerTask._take_snapshot = damaging
 
 
 def _damaged(chunks, way):
@@ -118,17 +126,17 @@ def _damaged(chunks, way):
 
 
 def slow_replay(seconds_a_record):
-    from ccrwatch.worker.stages.scorer.progress import Replay
     from ccrwatch.worker.stages.scorer.restore import _log
+    from ccrwatch.worker.stages.scorer.scoring import JournalReplay
 
-    run = Replay.run
+    run = JournalReplay.run
 
     def slowly(self, span, *arguments):
         _log.info("replaying slowly")
-        self._feeds.reader.cancelled.wait(len(span) * seconds_a_record)
+        self._updates.feeds.reader.cancelled.wait(len(span) * seconds_a_record)
         run(self, span, *arguments)
 
-    Replay.run = slowly
+    JournalReplay.run = slowly
 
 
 def slow_transactions(seconds):
@@ -145,34 +153,30 @@ def slow_transactions(seconds):
 
 def earlier_arithmetic():
     """A release with another step version, whose scores differ."""
-    from ccrwatch.model.scoring import shard
+    from ccrwatch.model.scoring import exchange, scorer
 
-    sigmoids = shard.sigmoids
-    shard.STEP_VERSION -= 1
-    shard.sigmoids = lambda logits: sigmoids(logits) / 2
+    sigmoids = scorer.sigmoids
+    exchange.STEP_VERSION -= 1
+    scorer.sigmoids = lambda logits: sigmoids(logits) / 2
 
 
-def break_learner(model_id, before_id, after_id):
-    """That model's learner gives NaN from just before the one record, or just after the other."""
-    from ccrwatch.model.scoring.shard import Shard
+def break_learner(model_id):
+    """That model's learner gives NaN from its first verdict on."""
+    from ccrwatch.model.scoring.trainer import Trainer
 
-    step = Shard.step
+    apply = Trainer.apply
 
-    def breaking(self, batch, *arguments):
-        ids = batch.ids.tolist() if self.model.id == model_id else []
-        if before_id.encode() in ids:
+    def breaking(self, verdict):
+        apply(self, verdict)
+        if self.model.id == model_id:
             self.learner = _Broken(self.learner)
-        scored = step(self, batch, *arguments)
-        if after_id.encode() in ids:
-            self.learner = _Broken(self.learner)
-        return scored
 
-    Shard.step = breaking
+    Trainer.apply = breaking
 
 
 class _Broken:
     def __init__(self, learner):
-        self._learner = learner
+        self._learner, self.predictor = learner, self
 
     def __getattr__(self, name):
         return getattr(self._learner, name)
@@ -180,5 +184,18 @@ class _Broken:
     def score(self, codes):
         return np.full(len(codes), np.nan)
 
-    def step(self, records, *_):
-        return self.score(records.codes), {}
+
+def without_topic_ids():
+    """As on a broker from before topic ids."""
+    from confluent_kafka import Uuid
+
+    from ccrwatch.worker.kafka.cluster import Cluster
+
+    find = Cluster.find
+    Cluster.find = lambda *asked: (shape := find(*asked)) and shape._replace(topic_id=str(Uuid(0, 0)))
+
+
+def recommit_after(seconds):
+    from ccrwatch.worker.runtime import loop
+
+    loop._RECOMMIT_S = seconds

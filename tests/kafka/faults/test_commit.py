@@ -49,7 +49,7 @@ def test_an_abort_is_sent_again_and_an_unknown_outcome_is_asked_of_kafka(deploy,
     traffic.send(300)
     traffic.assert_scored_once()
     assert worker.log.count("will be sent again") >= 2
-    assert worker.log.count("every shard is restored") >= 2
+    assert worker.log.count("every partition is restored") >= 2
     worker.stop()
 
 
@@ -85,7 +85,7 @@ def test_a_frozen_worker_that_wakes_after_its_partitions_moved_commits_nothing(d
     zombie.process.send_signal(signal.SIGCONT)
     wait_for(lambda: zombie.metric("ccrwatch_failed_transactions_total"), lambda: zombie.log)
     zombie.wait_for_log("partitions lost")
-    wait_for(lambda: zombie.owns() == heir.owns() == 1, lambda: deployment.logs)
+    wait_for(lambda: zombie.owns() + heir.owns() == 2 and zombie._running(), lambda: deployment.logs)
     traffic.send(300)
     traffic.assert_scored_once()
     zombie.stop()

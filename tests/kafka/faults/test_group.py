@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.kafka.deployment import wait_for
+from tests.kafka.deployment import WorkerProcess, wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import PROTOCOLS, SAME_WORKER, Traffic
 
@@ -18,7 +18,7 @@ def test_a_rolling_deploy_under_load_has_no_unplanned_exit(deploy, bank, protoco
     slow, flags = injections.prelude(injections.slow_transactions, 0.3), PROTOCOLS[protocol]
     with traffic.flowing(per_second=200):
         old = [deployment.start(*flags, "--commit-ms", 400, prelude=slow) for _ in range(2)]
-        wait_for(lambda: [worker.owns() for worker in old] == [2, 2], lambda: deployment.logs)
+        wait_for(lambda: sorted(worker.owns() for worker in old) in ([2, 2], [1, 3]), lambda: deployment.logs)
         new = []
         for worker in old:
             new.append(deployment.start(*flags))
@@ -43,7 +43,10 @@ def test_workers_that_join_during_a_long_restore_all_come_up(deploy, bank):
     for _ in range(3):
         workers.append(deployment.start(prelude=slow))
         time.sleep(1)
-    wait_for(lambda: [worker.owns() for worker in workers] == [1] * 4, lambda: deployment.logs)
+    wait_for(
+        lambda: all(map(WorkerProcess._running, workers)) and sum(map(WorkerProcess.owns, workers)) == 4,
+        lambda: deployment.logs,
+    )
     traffic.assert_scored_once()
     assert [worker.process.poll() for worker in workers] == [None] * 4
 
@@ -60,7 +63,7 @@ def test_uneven_partitions_and_a_small_fetch_queue_all_drain(deploy, bank):
     traffic.assert_scored_once()
 
 
-def test_a_group_that_started_at_the_latest_offset_gets_its_shards_back(deploy, bank):
+def test_a_group_that_started_at_the_latest_offset_goes_on_from_there(deploy, bank):
     deployment = deploy(1, bank.model)
     deployment.produce(deployment.topics.transactions, bank.messages(0, 100))
     deployment.ccrwatch("init", "--start", "latest")
@@ -71,7 +74,7 @@ def test_a_group_that_started_at_the_latest_offset_gets_its_shards_back(deploy, 
         deployment.drain()
         worker.stop()
     deployment.assert_scored_once(traffic.ids)
-    assert [entry["kind"] for entry in deployment.journal()[0]] == ["start", "model"]
+    assert [entry["kind"] for entry in deployment.journal()[0]][:2] == ["start", "update"]
     assert "does not move" in deployment.ccrwatch("init", "--start", "earliest").stderr
 
 

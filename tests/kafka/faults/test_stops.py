@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
-from ccrwatch.worker.kafka.messages.snapshots import Checkpoint
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.stages.scorer.snapshots import Checkpoint
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults import actions, injections
 from tests.kafka.faults.actions import Traffic
@@ -103,6 +103,7 @@ def audit(night, partition, *flags):
 def recover(night, partition, cause, *more):
     actions.advice(night.worker, partition, cause)
     assert scored(night, partition) == night.ids_of[partition][:SCORED]
+    assert night.deployment.status()[partition]["trouble"] == cause
     wait_for(
         lambda: f"partition {partition} is stopped" in night.worker.get("/readyz")[1], "readiness to fail"
     )
@@ -140,10 +141,9 @@ def test_a_damaged_snapshot_falls_back_loudly_to_an_older_one(night, partition, 
     assert why in said_of(night, partition)
 
 
-def test_with_no_snapshot_recover_starts_a_new_shard_and_repeats_nothing(night):
+def test_with_no_snapshot_recover_repeats_nothing(night):
     said = recover(night, Broken.NO_SNAPSHOTS, "no_snapshot")
     assert "no record is skipped or repeated" in said
-    assert "starts from the live model" in said
     assert f"audit passed: {SENT - SCORED} events" in audit(night, Broken.NO_SNAPSHOTS)
     assert scored(night, Broken.NO_SNAPSHOTS) == night.ids_of[Broken.NO_SNAPSHOTS]
 
@@ -164,6 +164,12 @@ def test_input_that_expired_unscored_is_a_recorded_gap(night):
     partition = Broken.UNSCORED_INPUT_EXPIRED
     assert f"offsets {SCORED} to {SCORED + 9} are never scored" in recover(night, partition, "input_expired")
     assert f"audit passed: {SENT - SCORED - 10} events" in audit(night, partition)
+    strict = night.deployment.ccrwatch("audit", "--partition", int(partition), "--strict", fails=True)
+    assert (strict.exit_code, "audit incomplete" in strict.stdout, "passed" in strict.stdout) == (
+        3,
+        True,
+        False,
+    )
     ids = night.ids_of[partition]
     assert scored(night, partition) == ids[:SCORED] + ids[SCORED + 10 :]
     gap = night.deployment.journal()[partition][-1]
@@ -175,7 +181,6 @@ def test_input_that_expired_before_its_replay_costs_no_event(night):
     assert "no record is skipped or repeated" in recover(night, partition, "input_expired")
     assert f"audit passed: {SENT - SCORED} events" in audit(night, partition)
     assert scored(night, partition) == night.ids_of[partition]
-    assert "with what it had learned" in said_of(night, partition)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def started(deploy, bank):
 
 
 def test_added_partitions_wait_for_init_and_then_share_the_budget(started):
-    deployment, traffic, worker = started()
+    deployment, traffic, worker = started(is_impatient=False)
     actions.add_partitions(deployment, 3)
     traffic.send(50, [0, 1, 2])
     assert "extended" in actions.follow_advice(deployment, worker, 2, "too_few_partitions")
@@ -105,19 +105,38 @@ def test_a_run_of_dead_letters_pauses_its_partition_until_recover(started):
     assert len(deployment.read(deployment.topics.dead_letters)) == 8
 
 
-def test_a_learner_that_goes_non_finite_publishes_no_score_and_no_snapshot(started, bank):
-    before, after = bank.ids()[200], bank.ids()[250]  # the next record of each partition
-    breaking = injections.prelude(injections.break_learner, read_model(bank.model).id, before, after)
-    deployment, traffic, worker = started("--snapshot-records", 30, prelude=breaking)
-    snapshots = len(deployment.read(deployment.topics.snapshots))
+def test_a_learner_that_goes_non_finite_stops_and_the_scorers_keep_its_last_update(started, bank):
+    deployment, traffic, worker = started(
+        prelude=injections.prelude(injections.break_learner, read_model(bank.model).id)
+    )
+    snapshots = len(deployment.read(deployment.topics.learner))
+    deployment.ccrwatch("label", traffic.ids[0])
+    worker.wait_for_log("the learner is stopped: the model no longer gives finite scores")
     traffic.send(50, [0, 1])
-    for partition in (0, 1):
-        actions.advice(worker, partition, "non_finite")
+    deployment.drain()
     assert all(0 <= event["score"] <= 1 for event in deployment.events())
-    assert deployment.committed()[0] == 100
-    assert len(deployment.read(deployment.topics.snapshots)) == snapshots
-    actions.follow_advice(deployment, worker, 0, "non_finite", "--frozen", model=bank.model)
+    assert len(deployment.read(deployment.topics.learner)) == snapshots
+    deployment.ccrwatch("promote", bank.model, "--frozen")
+    deployment.wait_for_learner(verdicts=1)
     traffic.assert_scored_once()
+
+
+def test_a_broker_that_gains_topic_ids_stops_nothing(started):
+    deployment, traffic, worker = started(prelude=injections.prelude(injections.without_topic_ids))
+    worker.stop()
+    traffic.send(50, [0, 1])
+    assert "nothing to recover" in deployment.ccrwatch("recover", "--dry-run").stdout
+    worker = deployment.start()
+    traffic.assert_scored_once()
+    assert '"error"' not in worker.log
+
+
+def test_an_idle_partitions_offset_is_committed_again_before_it_could_expire(started):
+    deployment, _, worker = started(prelude=injections.prelude(injections.recommit_after, 0.1))
+    deployment.wait_for_learner(records=200)
+    before = worker.metric("ccrwatch_commit_duration_seconds_count")
+    # Heartbeats alone would take 100 seconds.
+    wait_for(lambda: worker.metric("ccrwatch_commit_duration_seconds_count") > before + 20, "commits", 30)
 
 
 def test_a_header_whose_name_is_not_text_does_no_harm(started):

@@ -126,7 +126,7 @@ def test_partitions_that_are_hours_apart_in_a_backlog_keep_the_budget(model):
             rows, scorer.update = np.flatnonzero((turns == turn) & (homes == partition)), trainer.update
             alerts[rows] = scorer.step(batch[rows]).alerts
         for report in map(Scorer.report, scorers):
-            trainer.take(report, model)
+            trainer.take(report)
         trainer.advance(behind=range(12))
     assert np.bincount(days, alerts)[2:] == pytest.approx(100, rel=0.2)
     assert trainer.update.shares == pytest.approx(1 / 12, rel=0.05)

@@ -87,7 +87,7 @@ def test_the_sample_is_small_and_its_weights_stand_for_the_whole_stream(run, bat
 
 def test_a_report_from_before_a_promotion_gives_the_new_learner_no_samples(run, batch):
     run.scorer.step(batch)
-    run.trainer.take(run.scorer.report(), scored_by=replace(run.trainer.model))
+    run.trainer.take(run.scorer.report(), is_of_this_model=False)
     assert run.trainer.learner.samples == []
     assert run.trainer.traffic.unmeasured.tolist() == [len(batch)]
 

@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from ccrwatch.model.scoring.shard import Shard
+from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, snapshot_messages
 
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.core.arithmetic import uniforms
 from ccrwatch.worker.jobs.model_files import read_model
-from ccrwatch.worker.kafka.messages.snapshots import STATEFUL, Position, snapshot_messages
 from tests.bank import Bank
 from tests.model.scoring.driving import Queue, mixed_verdicts
 

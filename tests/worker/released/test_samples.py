@@ -4,10 +4,10 @@ import json
 
 import pytest
 from ccrwatch.model.scoring.shard import STEP_VERSION
+from ccrwatch.worker.kafka.messages.snapshots import parse_snapshot
 
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.messages.chunks import Whole
-from ccrwatch.worker.kafka.messages.snapshots import parse_snapshot
 from tests.worker.released.samples import FOLDER, digest_of_going_on, logits
 
 

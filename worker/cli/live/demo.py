@@ -16,7 +16,7 @@ from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.monitoring.monitor import Monitor
 from ccrwatch.worker.monitoring.server import serving
-from ccrwatch.worker.runtime.loop import Worker
+from ccrwatch.worker.run import run_worker
 
 
 @click.command()
@@ -41,7 +41,7 @@ def command(seed: int, day_seconds: float) -> None:
             promote(model, Feeds(reader))
         monitor, stopping = Monitor(stuck_seconds=math.inf), Event()
         url = stack.enter_context(serving(monitor, ""))
-        worker = stack.enter_context(ThreadPoolExecutor(1)).submit(Worker(cluster, monitor, stopping).run)
+        worker = stack.enter_context(ThreadPoolExecutor(1)).submit(run_worker, cluster, monitor, stopping)
         stack.callback(stopping.set)
         click.echo(f"Model {model.id} is live, with a budget of {POLICY}. Metrics: {url}")
         click.echo(f"Labels come about two days late. A new fraud type, {NEW_TYPE}, will appear.\n")

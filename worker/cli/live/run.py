@@ -16,7 +16,7 @@ from ccrwatch.worker.kafka.topics import check_topics
 from ccrwatch.worker.monitoring.logs import log_as_json
 from ccrwatch.worker.monitoring.monitor import Monitor
 from ccrwatch.worker.monitoring.server import LOOPBACK, USUAL_PORT, serving
-from ccrwatch.worker.runtime.loop import Worker
+from ccrwatch.worker.run import run_worker
 from ccrwatch.worker.settings import Settings
 
 _log = logging.getLogger("ccrwatch")
@@ -51,7 +51,7 @@ def command(settings: Settings) -> None:
             cluster = Cluster(settings)
             check_topics(cluster)
             gc.freeze()  # numba's many objects would otherwise be walked by every full collection
-            Worker(cluster, monitor, stopping).run()
+            run_worker(cluster, monitor, stopping)
     except (InputError, KafkaException) as error:
         _log.error(error.args[0].str() if isinstance(error, KafkaException) else str(error))
         sys.exit(1)

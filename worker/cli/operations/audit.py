@@ -13,6 +13,7 @@ from ccrwatch.worker.jobs.audit.replay import audit_partition
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.settings import Settings
 from ccrwatch.worker.stages.scorer.stored import Stored
 
@@ -28,7 +29,8 @@ def command(settings: Settings, partitions: tuple[int, ...], strict: bool) -> No
     results = []
     with Reader(Cluster(settings)) as reader, TemporaryDirectory(prefix="ccrwatch-audit-") as scratch:
         feeds = Feeds(reader)
-        chosen = [Stored(partition, feeds) for partition in reader.cluster.chosen_partitions(partitions)]
+        updates = UpdateLog(feeds)
+        chosen = [Stored(partition, updates) for partition in reader.cluster.chosen_partitions(partitions)]
         published = Published(chosen, feeds, Path(scratch))
         for stored in chosen:
             results.append(findings := audit_partition(stored, published))
@@ -43,7 +45,8 @@ def command(settings: Settings, partitions: tuple[int, ...], strict: bool) -> No
     confirmed = sum(findings.confirmed for findings in results)
     unverified = sum(len(span) for findings in results for span, _ in findings.unverified)
     rest = f"; {unverified:,} offsets could not be verified" if unverified else ""
-    outcome = "passed" if confirmed or not unverified else "proved nothing"
+    is_incomplete = unverified and (strict or not confirmed)
+    outcome = ("incomplete" if confirmed else "proved nothing") if is_incomplete else "passed"
     click.echo(f"audit {outcome}: {confirmed:,} events confirmed{rest}")
-    if unverified and (strict or not confirmed):
+    if is_incomplete:
         sys.exit(_UNVERIFIED_EXIT)

@@ -8,10 +8,11 @@ from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.kafka.writer import send, transaction
 from ccrwatch.worker.runtime.stop import StopError
 from ccrwatch.worker.settings import Settings
-from ccrwatch.worker.stages.scorer.recovery import published_until, salvage
+from ccrwatch.worker.stages.scorer.recovery import published_until
 from ccrwatch.worker.stages.scorer.restore import restore
 from ccrwatch.worker.stages.scorer.stored import Stored
 
@@ -31,20 +32,18 @@ def command(settings: Settings, partitions: tuple[int, ...], offset: str | None,
     """Let stopped partitions go on, from the first record that has no event yet. Workers may keep running."""
     requests, other_stops = {}, []
     with Reader(Cluster(settings)) as reader:
-        feeds = Feeds(reader)
+        updates = UpdateLog(Feeds(reader))
         for partition in reader.cluster.chosen_partitions(partitions):
-            stored = Stored(partition, feeds)
+            stored = Stored(partition, updates)
             try:
                 restore(stored)
             except StopError as stop:
                 if not stop.needs_recover:
-                    other_stops.append(stop.advice(partition, settings.flags))
+                    other_stops.append(stop.advice(f"partition {partition}", partition, settings.flags))
                     continue
                 requests[partition] = request = _request(stored, offset)._replace(state=stored.state_hash)
                 click.echo(f"partition {partition}: {stop.what}")
                 click.echo(f"partition {partition}: {_consequence(request)}")
-                if salvage(stored, until=0) is None:
-                    click.echo(f"partition {partition}: no snapshot serves, so it starts from the live model")
     if not requests and not other_stops:
         click.echo(
             "nothing to recover: "

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from ccrwatch.model.scoring.shard import Scored
 from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import id_keys
+from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.jobs.audit.published import EVENT, Published
 from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.stages.scorer.stored import Stored

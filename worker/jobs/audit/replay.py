@@ -1,15 +1,14 @@
-"""Replay each shard from its oldest kept snapshot, and compare with what was published."""
+"""Replay each scorer from its oldest kept snapshot, and compare with what was published."""
 
 from __future__ import annotations
 
-from ccrwatch.model.scoring.shard import STEP_VERSION, NonFiniteError
-
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.scoring.exchange import STEP_VERSION, NonFiniteError
 from ccrwatch.worker.jobs.audit.comparison import Comparison, DifferenceError, Findings
 from ccrwatch.worker.jobs.audit.published import Published, scored_until
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
-from ccrwatch.worker.kafka.messages.snapshots import Snapshot
-from ccrwatch.worker.stages.scorer.progress import Progress, Replay
+from ccrwatch.worker.stages.scorer.scoring import JournalReplay
+from ccrwatch.worker.stages.scorer.snapshots import Snapshot
 from ccrwatch.worker.stages.scorer.stored import Stored
 
 
@@ -47,7 +46,7 @@ def _can_start_from(snapshot: Snapshot, stored: Stored) -> bool:
         stored.checkpoint is not None
         and position.entries <= stored.checkpoint.entries
         and snapshot.step_version == STEP_VERSION
-        and position.topic_ids == stored.view.topic_ids
+        and not stored.view.recreated(position.topic_ids)
         and position.next_offset >= stored.input.start
     )
 
@@ -68,12 +67,10 @@ def _audit_segment(
     rescored = [range(each.offset, each.subject) for each in journal if each.kind == Kind.GAP]
     comparison = Comparison(stored, published, findings, snapshot.position.next_offset, rescored)
     try:
-        progress = Progress.of(snapshot, stored.partition, stored.feeds)
-        replay = Replay(
-            progress, (each for each in entries if cut is None or each.sequence < cut.sequence), stored.feeds
-        )
+        followed = (each for each in entries if cut is None or each.sequence < cut.sequence)
+        replay = JournalReplay(snapshot, stored.partition, followed, stored.updates)
         span = range(snapshot.position.next_offset, min(stop, stored.input.stop))
-        replay.run(span, lambda parsed, scored: comparison.check(parsed, scored, progress.shard.model.id))
+        replay.run(span, lambda parsed, scored: comparison.check(parsed, scored, replay.scoring.model.id))
         comparison.check_nothing_else(span.stop)
     except NonFiniteError:
         raise DifferenceError(

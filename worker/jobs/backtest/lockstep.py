@@ -158,7 +158,7 @@ class Lockstep:
 
     def _learn(self) -> None:
         trainer = self.trainer
-        trainer.take(self.scorer.report(), trainer.model)
+        trainer.take(self.scorer.report())
         trainer.advance()
         while self._waiting and self._waiting[0][0].due_ms <= trainer.clock.now_ms:
             arrival, _, verdict = heapq.heappop(self._waiting)

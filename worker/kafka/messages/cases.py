@@ -57,7 +57,7 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
         except InputError as error:
             cases.append(Case(offset, LONG_AGO_MS, None, str(error)))
         else:
-            # The cap keeps one mistyped year from holding up every verdict behind it.
+            # No label comes before its record, or after it was published.
             due = min(max(verdict.labelled_at_ms, verdict.time_ms + 1), published_ms)
             cases.append(Case(offset, due, verdict._replace(labelled_at_ms=due)))
     return cases

@@ -9,10 +9,11 @@ from typing import Any
 
 import msgpack
 import numpy as np
-from ccrwatch.model.scoring.shard import Scored, Shard
 from numpy.typing import NDArray
 
+from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.reasons import account_for
+from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.kafka.messages.records import Parsed
 
 Event = dict[str, Any]
@@ -22,18 +23,18 @@ _FLOAT64, _INT64, _STR8 = b"\xcb\xd3\xd9"  # msgpack's type bytes
 
 
 def pack_events(
-    parsed: Parsed, scored: Scored, shard: Shard, partition: int, emit: str, event_format: str
+    parsed: Parsed, scored: Scored, update: Update, partition: int, emit: str, event_format: str
 ) -> tuple[list[bytes], list[bytes]]:
     """The keys and values to publish."""
-    ids = parsed.batch.ids
+    ids, flagged = parsed.batch.ids, np.flatnonzero(scored.alerts).tolist()
     if emit == "all" and event_format == "msgpack":
-        values = _pack_unflagged(parsed, scored, shard.model.id, partition)
-        for row in scored.explanations:
-            values[row] = msgpack.packb(_event(row, parsed, scored, shard, partition))
+        values = _pack_unflagged(parsed, scored, update.model.id, partition)
+        for row in flagged:
+            values[row] = msgpack.packb(_event(row, parsed, scored, update, partition))
         return ids.tolist(), values
-    rows = list(range(len(ids)) if emit == "all" else scored.explanations)
+    rows = list(range(len(ids)) if emit == "all" else flagged)
     pack = msgpack.packb if event_format == "msgpack" else _pack_json
-    return ids[rows].tolist(), [pack(_event(row, parsed, scored, shard, partition)) for row in rows]
+    return ids[rows].tolist(), [pack(_event(row, parsed, scored, update, partition)) for row in rows]
 
 
 def unpack_event(value: bytes | None) -> Event | None:
@@ -50,7 +51,7 @@ def unpack_event(value: bytes | None) -> Event | None:
         return None
 
 
-def _event(row: int, parsed: Parsed, scored: Scored, shard: Shard, partition: int) -> Event:
+def _event(row: int, parsed: Parsed, scored: Scored, update: Update, partition: int) -> Event:
     event: Event = {
         "id": parsed.batch.ids[row].decode(),
         "time": parsed.batch.times_ms.item(row),
@@ -58,10 +59,11 @@ def _event(row: int, parsed: Parsed, scored: Scored, shard: Shard, partition: in
         "alert": scored.alerts.item(row),
         "partition": partition,
         "offset": parsed.offsets.item(row),
-        "model": shard.model.id,
+        "model": update.model.id,
     }
-    if explanation := scored.explanations.get(row):
-        account = account_for(explanation, parsed.batch.codes[row], shard.model, shard.learner.formulas)
+    if event["alert"]:
+        codes, predictor = parsed.batch.codes[row], update.predictor
+        account = account_for(predictor.explain(codes), codes, update.model, predictor.formulas)
         event |= {**account._asdict(), "record": parsed.messages[row].value()}
     return event
 

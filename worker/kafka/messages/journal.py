@@ -1,4 +1,4 @@
-"""The journal: where, among its input, a shard took anything else."""
+"""The journal: where, among its input, a scorer took each update."""
 
 from __future__ import annotations
 
@@ -16,21 +16,23 @@ REQUEST = -1  # the sequence number of an entry that a person's command wrote
 
 
 class Kind(StrEnum):
-    VERDICT = "verdict"  # subject: its offset in the cases topic
-    BAD_VERDICT = "bad-verdict"  # the same, for one that was skipped
-    MODEL = "model"  # subject: its position in the models topic
-    PARTITIONS = "partitions"  # subject: how many the input now has
+    UPDATE = "update"  # subject: its offset in the updates topic
     STEP = "step"  # subject: the step version from here on
     GAP = "gap"  # subject: the offset that had been reached before the jump to this one
     START = "start"  # a request from `init`
     RECOVER = "recover"  # a request from `recover`; subject as for a gap
+    # Written by release 0.1, whose scores are not replayed:
+    VERDICT = "verdict"
+    BAD_VERDICT = "bad-verdict"
+    MODEL = "model"
+    PARTITIONS = "partitions"
 
 
 class Entry(NamedTuple):
     kind: Kind
     offset: int  # it came before the input message with this offset
     subject: int = 0
-    sequence: int = REQUEST  # a shard numbers its entries from 0
+    sequence: int = REQUEST  # a scorer numbers its entries from 0
     state: int = 0  # in a request from `recover`: a hash of the stop that it was made for
 
     def message(self) -> Outgoing:
@@ -49,5 +51,4 @@ def parse_entries(messages: Iterable[Message]) -> Iterator[Entry]:
             check_fields(entry)
         except (ValueError, TypeError, LookupError):
             continue
-        if entry.kind != Kind.PARTITIONS or entry.subject > 0:
-            yield entry
+        yield entry

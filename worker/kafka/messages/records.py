@@ -32,6 +32,11 @@ class Parsed(NamedTuple):
     messages: list[Message]  # the batch's own
     refused: list[Refused]  # in order
 
+    def before(self, offset: int) -> Parsed:
+        rows = slice(int(self.offsets.searchsorted(offset)))
+        refused = [each for each in self.refused if offset_of(each.message) < offset]
+        return Parsed(self.batch[rows], self.offsets[rows], self.messages[rows], refused)
+
 
 def parse_records(messages: list[Message], layout: Layout, features: int) -> Parsed:
     """Messages of one partition, in order."""

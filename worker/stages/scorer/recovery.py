@@ -10,26 +10,22 @@ import logging
 import time
 from contextlib import suppress
 
-from ccrwatch.model.scoring.shard import NonFiniteError
-
 from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.scoring.fitted import gives_finite_scores
 from ccrwatch.worker.kafka.messages.events import unpack_event
 from ccrwatch.worker.kafka.messages.journal import REQUEST, Entry, Kind
 from ccrwatch.worker.kafka.reader import headers_of
 from ccrwatch.worker.runtime.stop import StopError
-from ccrwatch.worker.stages.scorer.progress import Progress, Replay
-from ccrwatch.worker.stages.scorer.restore import new_progress, restore
+from ccrwatch.worker.stages.scorer.restore import Restored, latest_update, new_scoring, restore
+from ccrwatch.worker.stages.scorer.scoring import Scoring
 from ccrwatch.worker.stages.scorer.stored import Stored
-from ccrwatch.worker.stages.scorer.task import Task
 
 _LET_THROUGH = -(2**62)  # a dead-letter run that a person has seen does not stop the partition again
 _CLOCK_SKEW_MS = HOUR_MS  # between workers; brokers refuse more
 _log = logging.getLogger("ccrwatch")
 
 
-def restore_or_recover(stored: Stored) -> Task:
+def restore_or_recover(stored: Stored) -> Restored:
     try:
         return restore(stored)
     except StopError as stop:
@@ -41,11 +37,12 @@ def restore_or_recover(stored: Stored) -> Task:
 
 def published_until(stored: Stored) -> int | None:
     """The input offset before which everything has been published, or None if nothing has."""
-    input_id = stored.view.topic_ids["transactions"]
-    if stored.checkpoint and stored.checkpoint.input_id == input_id:
+    if stored.checkpoint and not stored.view.recreated({"transactions": stored.checkpoint.input_id}):
         return stored.checkpoint.next_offset
     snapshot = next(stored.snapshots(), None)
-    if stored.checkpoint or (snapshot and snapshot.position.topic_ids["transactions"] != input_id):
+    if stored.checkpoint or (
+        snapshot and "transactions" in stored.view.recreated(snapshot.position.topic_ids)
+    ):
         return None
     own = [entry.offset for entry in stored.journal_tail if entry.sequence != REQUEST]
     reached = own[-1:] + ([snapshot.position.next_offset] if snapshot else [])
@@ -65,46 +62,18 @@ def published_until(stored: Stored) -> int | None:
     return max((each for each in reached + list(last.values()) if each <= stored.input.stop), default=None)
 
 
-def _carry_out(request: Entry, stored: Stored) -> Task:
-    salvaged = salvage(stored, request.subject)
-    progress = salvaged or new_progress(stored, request.offset)
-    position = progress.position
-    position.recovered_ms = int(time.time() * 1000)
-    if latest := next(stored.snapshots(), None):
-        is_same_input = latest.position.topic_ids["transactions"] == stored.view.topic_ids["transactions"]
-        position.input_since_ms = latest.position.input_since_ms if is_same_input else position.recovered_ms
-    position.topic_ids, position.next_offset = stored.view.topic_ids, request.offset
+def _carry_out(request: Entry, stored: Stored) -> Restored:
+    """What was learned is the learner's. A sound snapshot only adds the alerts already spent."""
+    latest, snapshot = latest_update(stored), next(stored.snapshots(), None)
+    scoring, now_ms = new_scoring(stored, request.offset, latest), int(time.time() * 1000)
+    if snapshot:
+        with suppress(InputError):
+            scoring = Scoring.of(snapshot, stored.partition, latest)
+        is_other_input = "transactions" in stored.view.recreated(snapshot.position.topic_ids)
+        scoring.position.input_since_ms = now_ms if is_other_input else snapshot.position.input_since_ms
+    position = scoring.position
+    position.topic_ids, position.next_offset, position.recovered_ms = stored.topic_ids, request.offset, now_ms
     position.entries = max(entry.sequence for entry in stored.journal_tail) + 1
-    position.dead_run = _LET_THROUGH if stored.checkpoint and stored.checkpoint.is_choked else 0
-    task = Task(progress, stored.cluster.settings, None)
-    task.write_entry(Kind.GAP, request.subject)
-    task.take_snapshot(stored.view, starts_segment=True)
-    shard = "what it had learned" if salvaged else "a new shard"
-    _log.warning(f"partition {stored.partition} is recovered at offset {request.offset}, with {shard}")
-    return task
-
-
-def salvage(stored: Stored, until: int) -> Progress | None:
-    """The newest sound snapshot, taken through as much of what followed it as is left."""
-    ids = stored.view.topic_ids
-    for snapshot in stored.snapshots():
-        was = snapshot.position.topic_ids
-        if was["models"] != ids["models"]:
-            return None
-        try:
-            progress = Progress.of(snapshot, stored.partition, stored.feeds)
-        except InputError:
-            continue
-        start = max(progress.position.next_offset, stored.input.start)
-        span = range(
-            start, min(until, stored.input.stop) if was["transactions"] == ids["transactions"] else 0
-        )
-        entries = stored.entries_after(snapshot) if was["cases"] == ids["cases"] else ()
-        with suppress(InputError, NonFiniteError):  # verdicts that the replay did not reach are applied live
-            Replay(progress, entries, stored.feeds).run(span)
-        if not gives_finite_scores(progress.shard.learner, progress.shard.model.features):
-            continue
-        if was["cases"] != ids["cases"]:
-            progress.position.cases_offset = 0
-        return progress
-    return None
+    position.dead_run = _LET_THROUGH if stored.checkpoint and stored.checkpoint.is_paused else 0
+    _log.warning(f"partition {stored.partition} is recovered at offset {request.offset}")
+    return Restored(scoring, latest, entry=(Kind.GAP, request.subject))

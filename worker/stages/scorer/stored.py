@@ -1,76 +1,63 @@
-"""What Kafka holds of one partition's shard: its committed offset, its snapshots and its journal."""
+"""What Kafka holds of one partition's scorer: its committed offset, its snapshots and its journal."""
 
 from __future__ import annotations
 
-import logging
 import zlib
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from functools import cached_property
 
-from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.core.envelope import NewerFormatError
-from ccrwatch.worker.kafka.feeds import Feeds
-from ccrwatch.worker.kafka.messages.chunks import Whole, assemble
+from confluent_kafka import TopicPartition
+
 from ccrwatch.worker.kafka.messages.journal import REQUEST, Entry, parse_entries
-from ccrwatch.worker.kafka.messages.snapshots import Checkpoint, Snapshot, parse_snapshot
-from ccrwatch.worker.runtime.watcher import View
+from ccrwatch.worker.kafka.snapshot_log import SnapshotLog
+from ccrwatch.worker.kafka.update_log import UpdateLog
+from ccrwatch.worker.kafka.view import View
+from ccrwatch.worker.stages.scorer.snapshots import (
+    RESTS_ON,
+    STAGE,
+    Checkpoint,
+    Snapshot,
+    SnapshotNote,
+    parse_snapshot,
+)
 
 _JOURNAL_TAIL = 64
-_log = logging.getLogger("ccrwatch")
 
 
 class Stored:
-    def __init__(self, partition: int, feeds: Feeds) -> None:
-        self.partition, self.feeds = partition, feeds
-        self.cluster, self.topics = feeds.cluster, feeds.topics
+    def __init__(
+        self, partition: int, updates: UpdateLog, seen: tuple[TopicPartition, View] | None = None
+    ) -> None:
+        """`seen` is its committed offset and a later view, if the caller has them."""
+        self.partition, self.updates, self.feeds = partition, updates, updates.feeds
+        self.cluster, self.topics = self.feeds.cluster, self.feeds.topics
         # The offset comes first: whatever was committed with it then lies within the ends read later.
-        committed = feeds.reader.committed([partition])[partition]
+        committed, self.view = seen or (
+            self.feeds.reader.committed([partition])[partition],
+            View.of(self.cluster, RESTS_ON),
+        )
         self.offset: int | None = committed.offset if committed.offset >= 0 else None
         self.checkpoint = Checkpoint.on(committed)
-        self.view = View.of(self.cluster)
+        self.topic_ids = {role: self.view.topic_ids[role] for role in RESTS_ON}
         self.input = self.cluster.span(self.topics.transactions, partition, undecided=True)
-
-    @cached_property
-    def _snapshot_span(self) -> range:
-        # Up to the undecided end: another's open transaction may hide later, committed snapshots.
-        return self.cluster.span(self.topics.snapshots, self.partition, undecided=True)
+        self._snapshots = SnapshotLog(self.feeds.reader, self.topics.snapshots, partition)
 
     @cached_property
     def _journal_span(self) -> range:
         return self.cluster.span(self.topics.journal, self.partition, undecided=True)
 
-    def latest_snapshot(self) -> Snapshot:
-        """The one that the committed offset names."""
-        assert self.checkpoint
-        note = self.checkpoint.snapshot
-        with closing(self._wholes(note.offset)) as wholes:
-            for whole in wholes:
-                if whole.name == note.name:
-                    return parse_snapshot(whole)
-        raise InputError("the snapshot is missing")
+    def snapshot_named(self, note: SnapshotNote) -> Snapshot:
+        return parse_snapshot(self._snapshots.named(note.name, note.offset))
 
     def snapshots(self, newest_first: bool = True) -> Iterator[Snapshot]:
-        """Every sound one, holding one at a time."""
-        positions = [whole.position for whole in self._wholes(0) if whole.content is not None]
-        for position in reversed(positions) if newest_first else positions:
-            with closing(self._wholes(position)) as wholes:
-                whole = next(wholes, None)
-            try:
-                if whole and whole.position == position:  # unless compaction has just taken it
-                    yield parse_snapshot(whole)
-            except NewerFormatError:
-                raise
-            except InputError as error:
-                _log.error(f"{self.topics.snapshots}[{self.partition}] offset {position}: {error}")
+        return self._snapshots.sound(parse_snapshot, STAGE, newest_first)
 
     def has_history(self) -> bool:
         """Whether any worker has ever committed for this partition."""
-        with closing(self._wholes(0)) as wholes:
-            return next(wholes, None) is not None or any(e.sequence != REQUEST for e in self.journal_tail)
+        return not self._snapshots.is_empty() or any(each.sequence != REQUEST for each in self.journal_tail)
 
     def entries_after(self, snapshot: Snapshot, until: int | None = None) -> Iterator[Entry]:
-        """The shard's own entries from the snapshot on, up to a sequence number."""
+        """The scorer's own entries from the snapshot on, up to a sequence number."""
         first = snapshot.position.entries
         if until is not None and until <= first:
             return iter(())
@@ -85,7 +72,7 @@ class Stored:
 
     @cached_property
     def journal_tail(self) -> list[Entry]:
-        """The last entries, back to at least one of the shard's own if there is one."""
+        """The last entries, back to at least one of the scorer's own if there is one."""
         length = _JOURNAL_TAIL
         while True:
             tail = list(self.journal(self._journal_span.stop - length))
@@ -95,11 +82,6 @@ class Stored:
 
     @property
     def state_hash(self) -> int:
-        """Changes once the shard has moved on, so that a request made for one stop never answers another."""
+        """Changes once the scorer has moved on, so that a request made for one stop never answers another."""
         own = [entry.sequence for entry in self.journal_tail if entry.sequence != REQUEST]
         return zlib.crc32(repr((self.offset, own[-1:], self.view.topic_ids["transactions"])).encode())
-
-    def _wholes(self, offset: int) -> Generator[Whole, None, None]:
-        span = range(max(offset, self._snapshot_span.start), self._snapshot_span.stop)
-        with closing(self.feeds.reader.messages(self.topics.snapshots, self.partition, span)) as messages:
-            yield from assemble(messages)

@@ -1,127 +1,175 @@
-"""A running partition: its shard, and what it has produced since the last commit."""
+"""A running input partition: its scorer, and what it has produced since the last commit."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections import deque
-from dataclasses import dataclass, field
-from itertools import compress
+from bisect import bisect_left
 
-import numpy as np
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
-from ccrwatch.ingest.verdict import Finding, Verdict
-from ccrwatch.model.core.arithmetic import sigmoid
-from ccrwatch.worker.kafka.feeds import Feeds, Promotion
-from ccrwatch.worker.kafka.messages.cases import Case
-from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.events import pack_events
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.messages.records import Parsed, dead_letter
-from ccrwatch.worker.kafka.messages.snapshots import (
+from ccrwatch.worker.kafka.messages.reports import PartitionReport
+from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
+from ccrwatch.worker.kafka.reader import offset_of
+from ccrwatch.worker.kafka.view import View
+from ccrwatch.worker.kafka.writer import ANY_PARTITION
+from ccrwatch.worker.runtime.stage import Bookmark, Outbox, Task
+from ccrwatch.worker.settings import Settings
+from ccrwatch.worker.stages.scorer.following import Following
+from ccrwatch.worker.stages.scorer.intake import Intake
+from ccrwatch.worker.stages.scorer.metrics import ScorerMetrics, Tally
+from ccrwatch.worker.stages.scorer.restore import Restored
+from ccrwatch.worker.stages.scorer.snapshots import (
     DAILY_SNAPSHOTS,
     RECENT_SNAPSHOTS,
     Checkpoint,
     SnapshotNote,
     snapshot_messages,
 )
-from ccrwatch.worker.kafka.reader import offset_of
-from ccrwatch.worker.monitoring.tally import Tally
-from ccrwatch.worker.runtime.watcher import View
-from ccrwatch.worker.settings import Settings
-from ccrwatch.worker.stages.scorer.progress import Progress
 
-_RECORDS_A_VERDICT = 200  # what one costs to replay, roughly
+_RECORDS_AN_ENTRY = 2000  # what an update costs to replay, roughly
 _log = logging.getLogger("ccrwatch")
 
 
-@dataclass
-class Outbox:
-    """Kept until a transaction commits it. If one aborts, the next sends the same again."""
+class ScorerTask(Task):
+    def __init__(
+        self, restored: Restored, view: View, settings: Settings, following: Following, metrics: ScorerMetrics
+    ) -> None:
+        self._scoring, self._position, self._partition = (
+            restored.scoring,
+            restored.scoring.position,
+            restored.scoring.partition,
+        )
+        self._settings, self._topics, self._following, self._metrics = (
+            settings,
+            settings.topics,
+            following,
+            metrics,
+        )
+        self.outbox, self._tally, self._intake = Outbox(), Tally(), Intake(self._position.next_offset)
+        self._is_behind = False
+        self._waiting_at_ms: int | None = None  # the time of the record that waits for the learner
+        self._reported: tuple[int, bool, int | None] | None = None
+        self._bookmarked: tuple[Checkpoint, Bookmark] | None = None
+        self._snapshot, self._snapshot_entries = restored.snapshot, self._position.entries
+        if restored.entry:
+            self._write_entry(*restored.entry)
+        if not restored.snapshot:
+            self._take_snapshot(view, starts_segment=restored.entry is not None)
+        self._take_update(restored.latest)
+        self._show_needs()
 
-    event_keys: list[bytes] = field(default_factory=list)
-    events: list[bytes] = field(default_factory=list)
-    dead_letters: list[Outgoing] = field(default_factory=list)
-    journal: list[Outgoing] = field(default_factory=list)
-    snapshots: list[Outgoing] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
-
-
-class Task:
-    def __init__(self, progress: Progress, settings: Settings, committed: Checkpoint | None) -> None:
-        self.progress = progress
-        self.partition, self.shard, self.position = progress.partition, progress.shard, progress.position
-        self.committed = committed
-        self.outbox = Outbox()
-        self.is_choked = False  # by dead letters: it takes no more input, and is restored after its commit
-        self._settings = settings
-        self._snapshot = committed.snapshot if committed else None
-        self._snapshot_entries = self.position.entries
-        self._waiting: deque[Case] = deque()
-        self._cases_read_to = self.position.cases_offset
-
-    def take(self, messages: list[Message], feeds: Feeds, view: View) -> None:
-        """Score the messages, with the verdicts that fall due among them."""
-        if self.is_choked:
-            return
-        messages = _new_ones(messages, self.position.next_offset)
-        parsed = self.progress.parse(messages)
-        if (last := self._end_of_a_long_dead_run(parsed)) is not None:
-            parsed = self.progress.parse([message for message in messages if offset_of(message) <= last])
-            self.is_choked = True
-        verdicts = _Verdicts(self, parsed, feeds, view.end("cases"))
-        scored = self.progress.score(parsed, verdicts, explain=True)
-        emit, event_format = self._settings.emit, self._settings.event_format
-        keys, events = pack_events(parsed, scored, self.shard, self.partition, emit, event_format)
-        self.outbox.event_keys += keys
-        self.outbox.events += events
-        self.outbox.dead_letters += map(dead_letter, parsed.refused)
-        self.outbox.tally.add(parsed, scored)
+    def take(self, messages: list[Message], end: int) -> None:
+        self._intake.add(messages, end)
+        self._score_intake()
 
     def reach(self, offset: int) -> None:
-        """Nothing but markers lies before this offset. Staying behind them would look like expired input."""
-        if not self.is_choked:
-            self.position.next_offset = max(self.position.next_offset, offset)
+        """Staying behind the markers would look like expired input."""
+        self._intake.next_offset = max(self._intake.next_offset, offset)
+        self._score_intake()
 
-    def follow(self, promotion: Promotion | None, feeds: Feeds, view: View) -> None:
-        """Take up a newer model, added partitions, and verdicts that need no further record."""
-        if promotion and promotion.position > self.position.model_position:
-            self.progress.promote(promotion, feeds)
-            self._waiting.clear()
-            self._cases_read_to = self.position.cases_offset
-            self.write_entry(Kind.MODEL, promotion.position)
-            self.take_snapshot(view)
-            _log.info(f"partition {self.partition} now scores with model {promotion.model.id}")
-        if view.partitions > self.shard.traffic.partitions:
-            self.shard.resize(view.partitions)
-            self.write_entry(Kind.PARTITIONS, view.partitions)
-        if not self._waiting and self._cases_read_to < view.end("cases"):
-            self.take([], feeds, view)
+    def advance(self, view: View) -> None:
+        if self._following.latest:
+            self._take_update(self._following.latest)
+        if self._waiting_at_ms is not None and self._waiting_at_ms <= self._following.horizon_ms:
+            self._waiting_at_ms = None
+            self._score_intake()
 
-    def write_entry(self, kind: Kind, subject: int, offset: int | None = None) -> None:
-        offset = self.position.next_offset if offset is None else offset
-        self.outbox.journal.append(Entry(kind, offset, subject, self.position.entries).message())
-        self.position.entries += 1
-
-    @property
-    def unsaved_records(self) -> int:
-        """The work of replaying from the last snapshot, in records."""
-        assert self._snapshot
-        entries = self.position.entries - self._snapshot_entries
-        return self.position.next_offset - self._snapshot.next_offset + entries * _RECORDS_A_VERDICT
-
-    @property
-    def wants_snapshot(self) -> bool:
+    def prepare(self, view: View, is_leaving: bool) -> None:
+        if (state := (self._position.next_offset, self._is_behind, self._waiting_at_ms)) != self._reported:
+            self._report()
+            self._reported = state
         assert self._snapshot
         is_old = time.time() - self._snapshot.taken_ms / 1000 >= self._settings.snapshot_seconds
-        limit = 1 if is_old else self._settings.snapshot_records
-        return self.unsaved_records >= limit and not self.outbox.snapshots
+        if self._unsaved_records >= (1 if is_old or is_leaving else self._settings.snapshot_records):
+            self._take_snapshot(view)
 
-    def take_snapshot(self, view: View, starts_segment: bool = False) -> None:
+    def bookmark(self) -> Bookmark:
+        assert self._snapshot
+        position, scoring = self._position, self._scoring
+        checkpoint = Checkpoint(
+            position.next_offset,
+            position.topic_ids["transactions"],
+            position.entries,
+            position.digest,
+            scoring.model.id,
+            position.update_offset,
+            self.must_restore,
+            self._snapshot,
+            scoring.model_position,
+        )
+        if not self._bookmarked or self._bookmarked[0] != checkpoint:
+            self._bookmarked = checkpoint, Bookmark(checkpoint.next_offset, checkpoint.note())
+        return self._bookmarked[1]
+
+    def committed(self) -> None:
+        assert self._snapshot
+        self._metrics.committed(self._scoring, self._tally, self._snapshot, self._unsaved_records > 0)
+        self._tally = Tally()
+
+    def close(self) -> None:
+        self._metrics.forget(self._partition)
+
+    def _take_update(self, published: PublishedUpdate) -> None:
+        if published.offset <= self._position.update_offset or self.must_restore:
+            return
+        if published.model_position != self._scoring.model_position:
+            self._report()  # a report speaks of one model
+            _log.info(f"partition {self._partition} now scores with model {published.update.model.id}")
+        self._scoring.take(published)
+        self._write_entry(Kind.UPDATE, published.offset)
+
+    def _score_intake(self) -> None:
+        intake, position = self._intake, self._position
+        while intake and self._waiting_at_ms is None and not self.must_restore:
+            messages = intake.pop()
+            parsed = self._scoring.parse(messages)
+            self._is_behind |= self._lag > self._scoring.scorer.update.backlog_records(self._partition)
+            if (
+                row := self._following.first_too_early(parsed.batch.times_ms) if self._is_behind else None
+            ) is not None:
+                self._waiting_at_ms, stop = parsed.batch.times_ms.item(row), parsed.offsets.item(row)
+                intake.put_back(messages[bisect_left(messages, stop, key=offset_of) :])
+                parsed = parsed.before(stop)
+            if (last := self._end_of_a_long_dead_run(parsed)) is not None:
+                parsed, self.must_restore = parsed.before(last + 1), True
+            self._score(parsed)
+        if not intake and not self.must_restore:
+            position.next_offset = max(position.next_offset, intake.next_offset)
+            self._is_behind &= self._lag > self._scoring.scorer.update.backlog_records(self._partition) / 16
+        self._show_needs()
+
+    def _score(self, parsed: Parsed) -> None:
+        scored, settings = self._scoring.score(parsed), self._settings
+        update = self._scoring.scorer.update
+        events = pack_events(parsed, scored, update, self._partition, settings.emit, settings.event_format)
+        self.outbox.add_bulk(self._topics.alerts, *events)
+        self.outbox.add(self._topics.dead_letters, ANY_PARTITION, list(map(dead_letter, parsed.refused)))
+        self._tally.add(parsed, scored)
+
+    def _show_needs(self) -> None:
+        self.is_active, self.is_full = self._waiting_at_ms is not None, self._intake.is_full
+        self.wants_input = not self.is_active and not self.must_restore
+
+    def _report(self) -> None:
+        report = self._scoring.scorer.report()
+        if self._waiting_at_ms is not None:  # so that a gap in time does not leave both sides waiting
+            report = report._replace(clock_ms=self._waiting_at_ms)
+        place = self._partition, self._position.next_offset, self._is_behind, self._scoring.model_position
+        self.outbox.add(self._topics.samples, 0, PartitionReport(*place, report).messages())
+
+    def _write_entry(self, kind: Kind, subject: int) -> None:
+        entry = Entry(kind, self._position.next_offset, subject, self._position.entries)
+        self.outbox.add(self._topics.journal, self._partition, [entry.message()])
+        self._position.entries += 1
+
+    def _take_snapshot(self, view: View, starts_segment: bool = False) -> None:
         """One that starts a segment is kept like a daily one, since an audit must begin there."""
-        position, state, now_ms = self.position, self.shard.state(), int(time.time() * 1000)
+        position, now_ms = self._position, int(time.time() * 1000)
         if starts_segment or now_ms - position.last_daily_ms >= DAY_MS:
             key = f"daily-{position.daily_snapshots % DAILY_SNAPSHOTS}"
             position.daily_snapshots += 1
@@ -129,56 +177,27 @@ class Task:
         else:
             key = f"recent-{position.recent_snapshots % RECENT_SNAPSHOTS}"
             position.recent_snapshots += 1
-        position.journal_offset = view.end("journal", self.partition)
-        name, chunks = snapshot_messages(position, state, key)
-        self.outbox.snapshots += chunks
+        position.journal_offset = view.end("journal", self._partition)
+        name, chunks = snapshot_messages(position, self._scoring.scorer.state(), key)
+        self.outbox.add(self._topics.snapshots, self._partition, chunks)
         size_bytes = sum(len(chunk.value or b"") for chunk in chunks)
-        earliest_offset = view.end("snapshots", self.partition)
+        earliest_offset = view.end("snapshots", self._partition)
         self._snapshot = SnapshotNote(name, earliest_offset, now_ms, size_bytes, position.next_offset)
         self._snapshot_entries = position.entries
 
-    def checkpoint(self) -> Checkpoint:
-        assert self._snapshot
-        position = self.position
-        return Checkpoint(
-            position.next_offset,
-            position.topic_ids["transactions"],
-            position.entries,
-            position.digest,
-            self.shard.model.id,
-            position.cases_offset,
-            self.is_choked,
-            self._snapshot,
-        )
+    @property
+    def _lag(self) -> int:
+        return self._intake.end - self._position.next_offset
 
     @property
-    def waiting_verdicts(self) -> int:
-        return len(self._waiting)
-
-    def next_case(self, feeds: Feeds, cases_end: int) -> Case | None:
-        while not self._waiting and self._cases_read_to < cases_end:
-            page, self._cases_read_to = feeds.page(range(self._cases_read_to, cases_end), self.shard.model)
-            self._waiting.extend(page)
-        return self._waiting[0] if self._waiting else None
-
-    def pop_case(self, input_offset: int) -> Verdict | None:
-        case = self._waiting.popleft()
-        self.progress.pass_case(case)
-        self.write_entry(Kind.VERDICT if case.verdict else Kind.BAD_VERDICT, case.offset, input_offset)
-        self.outbox.tally.verdicts[case.verdict.finding if case.verdict else "skipped"] += 1
-        if self.partition == 0:  # every shard gets every verdict, and one report of it is enough
-            self._report(case)
-        return case.verdict
-
-    def _report(self, case: Case) -> None:
-        if case.verdict is None:
-            _log.error(f"skipping {self._settings.topics.cases} offset {case.offset}: {case.fault}")
-        elif case.verdict.finding == Finding.CASE and case.verdict.codes is not None:
-            logit = self.shard.learner.score(case.verdict.codes[None])[0]
-            self.outbox.tally.case_scores.append(sigmoid(logit))
+    def _unsaved_records(self) -> int:
+        """The work of replaying from the last snapshot, in records."""
+        assert self._snapshot
+        entries = self._position.entries - self._snapshot_entries
+        return self._position.next_offset - self._snapshot.next_offset + entries * _RECORDS_AN_ENTRY
 
     def _end_of_a_long_dead_run(self, parsed: Parsed) -> int | None:
-        run, sound_before = self.position.dead_run, 0
+        run, sound_before = self._position.dead_run, 0
         for each in parsed.refused:
             offset = offset_of(each.message)
             sound = int(parsed.offsets.searchsorted(offset))
@@ -186,30 +205,3 @@ class Task:
             if run >= self._settings.dead_letter_run:
                 return offset
         return None
-
-
-def _new_ones(messages: list[Message], next_offset: int) -> list[Message]:
-    """The client may go back a little when a rebalance pauses and resumes a partition."""
-    if not messages or next_offset <= offset_of(messages[0]) == offset_of(messages[-1]) - len(messages) + 1:
-        return messages
-    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
-    reached = np.maximum.accumulate(np.append(next_offset - 1, offsets[:-1]))
-    return list(compress(messages, (offsets > reached).tolist()))
-
-
-@dataclass
-class _Verdicts:
-    """The task's waiting verdicts, as the shard sees them during one batch."""
-
-    task: Task
-    parsed: Parsed
-    feeds: Feeds
-    cases_end: int
-
-    def next_due_ms(self) -> int | None:
-        case = self.task.next_case(self.feeds, self.cases_end)
-        return None if case is None else case.due_ms
-
-    def pop(self, row: int) -> Verdict | None:
-        offset = int(self.parsed.offsets[row - 1]) + 1 if row else self.task.position.next_offset
-        return self.task.pop_case(offset)

@@ -1,4 +1,4 @@
-"""Snapshots, and the note on a committed offset that leads to the latest."""
+"""A scorer's snapshots, and the note on a committed offset that leads to the latest."""
 
 from __future__ import annotations
 
@@ -7,33 +7,34 @@ import uuid
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from ccrwatch.model.scoring.shard import STEP_VERSION, Shard
 from confluent_kafka import TopicPartition
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import State
-from ccrwatch.model.scoring.fitted import Model, check_fields, check_learner, refusing_nonsense
+from ccrwatch.model.scoring import exchange
+from ccrwatch.model.scoring.exchange import Update
+from ccrwatch.model.scoring.fitted import check_fields, refusing_nonsense
+from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, split
 
-STATEFUL = ("transactions", "cases", "models", "snapshots", "journal")  # the roles that a shard rests on
+STAGE = "scorer"
+RESTS_ON = ("transactions", "models", "updates", "snapshots", "journal")
 RECENT_SNAPSHOTS, DAILY_SNAPSHOTS = 2, 7
 
-_NOTE_PREFIX = "ccrwatch1 "
+_NOTE_PREFIX, _FIRST_NOTE_PREFIX = "ccrwatch2 ", "ccrwatch1 "
 
 
 @dataclass
 class Position:
-    """How far a shard has come in each topic."""
+    """How far a scorer has come in each topic."""
 
     topic_ids: dict[str, str]  # by role
     next_offset: int
-    cases_offset: int
-    model_position: int
+    update_offset: int
     entries: int = 0  # written to the journal so far
     digest: int = 0  # a CRC of every score so far, against which a replay is checked
     dead_run: int = 0  # dead letters since the last sound record
-    last_case_ms: int | None = None  # when the latest case was labelled
     journal_offset: int = 0  # in a snapshot: every later entry lies at or after this
     recent_snapshots: int = 0
     daily_snapshots: int = 0
@@ -44,21 +45,15 @@ class Position:
 
 class Snapshot(NamedTuple):
     position: Position
-    shard: State
+    scorer: State
     step_version: int
     published_ms: int
 
-    def restore_shard(self, model: Model) -> Shard:
+    def restore_scorer(self, update: Update, partition: int) -> Scorer:
         with refusing_nonsense("snapshot"):
-            shard = Shard.restore(model, self.shard)
-            for part in (shard, shard.event_time, shard.traffic, shard.budget):
-                check_fields(part)
-            traffic, budget = shard.traffic, shard.budget
-            counts = (traffic.partitions, traffic.records_per_day, shard.share, budget.round_left)
-            if min(counts) <= 0 or budget.alerts_per_day <= 0 or budget.round_left > budget.round_records:
-                raise ValueError("its traffic or budget is out of range")
-            check_learner(shard.learner, model)
-        return shard
+            scorer = Scorer(update, range(partition, partition + 1), self.scorer)
+            check_fields(scorer.event_time)
+        return scorer
 
 
 class SnapshotNote(NamedTuple):
@@ -70,16 +65,17 @@ class SnapshotNote(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
-    """The metadata of a committed offset. An offset without it was not committed by a worker."""
+    """The note on a committed offset. An offset without one was not committed by a worker."""
 
     next_offset: int
     input_id: str
     entries: int
     digest: int
     model: str
-    cases_offset: int
-    is_choked: bool
+    update_offset: int | None  # None if release 0.1 wrote it, whose snapshots the learner takes over
+    is_paused: bool  # by a run of dead letters
     snapshot: SnapshotNote
+    model_position: int = 0
 
     def note(self) -> str:
         return _NOTE_PREFIX + json.dumps(self, separators=(",", ":"))
@@ -87,23 +83,24 @@ class Checkpoint(NamedTuple):
     @staticmethod
     def on(committed: TopicPartition) -> Checkpoint | None:
         """It may be for another offset: some tools move an offset and keep its metadata."""
-        if not (committed.metadata or "").startswith(_NOTE_PREFIX):
+        note = committed.metadata or ""
+        if not note.startswith((_NOTE_PREFIX, _FIRST_NOTE_PREFIX)):
             return None
         try:
-            *fields, snapshot = json.loads((committed.metadata or "").removeprefix(_NOTE_PREFIX))
-            checkpoint = Checkpoint._make([*fields, SnapshotNote(*snapshot)])
+            checkpoint = Checkpoint(*json.loads(note.partition(" ")[2]))
+            checkpoint = checkpoint._replace(snapshot=SnapshotNote(*checkpoint.snapshot))
             check_fields(checkpoint)
             check_fields(checkpoint.snapshot)
         except (ValueError, TypeError, RecursionError):
             return None
-        return checkpoint
+        return checkpoint if note.startswith(_NOTE_PREFIX) else checkpoint._replace(update_offset=None)
 
 
-def snapshot_messages(position: Position, shard: State, key: str) -> tuple[str, list[Outgoing]]:
+def snapshot_messages(position: Position, scorer: State, key: str) -> tuple[str, list[Outgoing]]:
     """A new name, and the chunks."""
     name = uuid.uuid4().hex[:16]
-    content = {"position": asdict(position), "shard": shard, "step_version": STEP_VERSION}
-    return name, split(seal("snapshot", content), key, name)
+    content = {"position": asdict(position), "scorer": scorer, "step_version": exchange.STEP_VERSION}
+    return name, split(seal("snapshot", content), key, name, stage=STAGE)
 
 
 def parse_snapshot(whole: Whole) -> Snapshot:
@@ -112,9 +109,9 @@ def parse_snapshot(whole: Whole) -> Snapshot:
     content = unseal("snapshot", whole.content)
     with refusing_nonsense("snapshot"):
         position = Position(**content["position"])
-        snapshot = Snapshot(position, dict(content["shard"]), content["step_version"], whole.published_ms)
+        snapshot = Snapshot(position, dict(content["scorer"]), content["step_version"], whole.published_ms)
         check_fields(position)
         check_fields(snapshot)
-        if position.topic_ids.keys() != set(STATEFUL):
+        if position.topic_ids.keys() != set(RESTS_ON):
             raise ValueError("it does not name its topics")
     return snapshot

@@ -1,0 +1,64 @@
+"""Look up the learner's updates."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import closing
+from functools import lru_cache
+
+from ccrwatch.ingest.errors import InputError
+from ccrwatch.model.core.envelope import NewerFormatError
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.chunks import Whole, assemble
+from ccrwatch.worker.kafka.messages.updates import HEARTBEAT_KEY, PublishedUpdate, parse_update
+
+_FIRST_WINDOW = 16  # offsets
+_log = logging.getLogger("ccrwatch")
+
+
+class UpdateLog:
+    """For one thread. Partitions mostly want the same updates in turn, so recent reads are kept."""
+
+    def __init__(self, feeds: Feeds) -> None:
+        self.feeds = feeds
+        self.at = lru_cache(maxsize=32)(self._read)
+        self._topic = feeds.topics.updates
+        self._latest: PublishedUpdate | None = None
+        self._read_to = 0
+
+    def latest(self) -> PublishedUpdate | None:
+        """The last sound one. Reads back from the end, so its cost does not grow with the topic."""
+        span, length = self.feeds.cluster.span(self._topic, 0), _FIRST_WINDOW
+        unread = range(max(span.start, self._read_to), span.stop)
+        while unread:
+            messages = self.feeds.reader.messages(self._topic, 0, unread[-length:])
+            wholes = list(assemble(each for each in messages if each.key() != HEARTBEAT_KEY))
+            sound = (self.parse(whole) for whole in reversed(wholes) if whole.content is not None)
+            if (found := next(filter(None, sound), None)) or length >= len(unread):
+                self._latest = found or self._latest
+                break
+            length *= 4
+        self._read_to = span.stop
+        return self._latest
+
+    def parse(self, whole: Whole) -> PublishedUpdate | None:
+        try:
+            return self._parse(whole)
+        except NewerFormatError:
+            raise
+        except InputError as error:
+            _log.error(f"skipping {self._topic} offset {whole.position}: {error}")
+            return None
+
+    def _read(self, offset: int) -> PublishedUpdate:
+        if self._latest and self._latest.offset == offset:
+            return self._latest
+        span = range(offset, self.feeds.cluster.span(self._topic, 0).stop)
+        with closing(self.feeds.reader.messages(self._topic, 0, span)) as messages:
+            whole = next(assemble(messages), None)
+        if whole is None or whole.position != offset:
+            raise InputError(f"{self._topic} holds no update at offset {offset}")
+        return self._parse(whole)
+
+    def _parse(self, whole: Whole) -> PublishedUpdate:
+        return parse_update(whole, lambda position: self.feeds.promotion_at(position).model)

@@ -1,0 +1,1 @@
+"""One for the group: reports and verdicts in, updates out."""
