@@ -31,6 +31,7 @@ def redact_command_error(message: str, arguments: Sequence[str]) -> str:
     """The message without the command line's secrets."""
     if any(map(_PROPERTY.search, arguments)):
         message = re.sub(r"(unexpected extra arguments? )\(.*", rf"\1({HIDDEN})", message, flags=re.S)
+        message = re.sub(r"(No such option:? )'?(?!--?[a-z][a-z._-]*\b)-\S*", rf"\1{HIDDEN}", message)
     return redact(message, _secrets_among(arguments))
 
 

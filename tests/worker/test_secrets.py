@@ -1,8 +1,20 @@
 """No slip of the hand puts a secret in an error. Each of these fails before any connection is made."""
 
+import socket
+
 import pytest
 
 from tests.commands import ccrwatch
+
+
+@pytest.fixture(autouse=True)
+def closed_port(monkeypatch):
+    """A slip that got through would reach no broker."""
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("CCRWATCH_BOOTSTRAP", f"127.0.0.1:{own.getsockname()[1]}")
+        yield
+
 
 SLIPS = [
     ["-X", "sasl.password", "{}"],
@@ -84,7 +96,12 @@ def test_the_error_still_names_its_cause(words, cause):
 
 @pytest.mark.parametrize("name", ["ssl.keystore.location", "sasl.mechanism", "security.protocol"])
 def test_a_long_secret_is_not_echoed_in_part(name):
-    words = ["-Xsecurity.protocol=SSL", "-Xssl.keystore.password=x", f"-X{name}={'hunter2/' * 100}"]
+    words = [
+        "-Xsecurity.protocol=SASL_SSL",
+        "-Xsasl.mechanism=OAUTHBEARER",
+        "-Xssl.keystore.password=x",
+        f"-X{name}={'hunter2/' * 100}",
+    ]
     said = ccrwatch("status", *words, fails=True).output
     assert "Kafka settings: " in said
     assert "hunter2" not in said
