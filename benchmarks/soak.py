@@ -1,4 +1,4 @@
-"""One worker's memory while it scores and learns 12 partitions as fast as they can be fed.
+"""One worker's memory while it scores and learns 48 partitions as fast as they can be fed.
 
 python -m benchmarks.soak [--minutes 20]
 
@@ -25,7 +25,7 @@ from ccrwatch.worker.admin.publishing import Publisher
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment
 
-PARTITIONS, REPORTS = 12, 5
+PARTITIONS, REPORTS = 48, 5
 _MOST_LAG = 2_000_000
 _PROMPT_DELETION = {
     "log.segment.bytes": 64 * 2**20,
@@ -94,7 +94,7 @@ def main() -> None:
         finally:
             stopping.set()
         feeding.result()
-        verdicts = worker.metric("ccrwatch_verdicts_total") / PARTITIONS
+        verdicts = worker.metric("ccrwatch_verdicts_total")
         print(f"\n{scored(group):,.0f} records and {verdicts:,.0f} verdicts in all.")
         worker.stop()
 

@@ -9,7 +9,7 @@ from benchmarks.processes import ONE_THREAD
 
 os.environ |= ONE_THREAD  # before numpy starts its threads
 
-from benchmarks.speed import fitting, learning, responsiveness, scoring, tables, throughput
+from benchmarks.speed import fitting, learner, learning, responsiveness, scoring, tables, throughput
 from benchmarks.speed.banks import Banks
 from tests.kafka.broker import Broker
 
@@ -19,7 +19,11 @@ OFFLINE = {
     "tables": tables.compare,
     "score": scoring.compare,
 }
-LIVE = {"throughput": throughput.compare, "responsiveness": responsiveness.compare}
+LIVE = {
+    "throughput": throughput.compare,
+    "responsiveness": responsiveness.compare,
+    "learner": learner.compare,
+}
 
 
 def main() -> None:

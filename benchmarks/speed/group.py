@@ -80,10 +80,10 @@ def label(group: Deployment, verdicts: Iterable[Verdict], layout: Layout) -> Non
     assert producer.flush(30) == 0
 
 
-def start_worker(group: Deployment) -> WorkerProcess:
+def start_worker(group: Deployment, *flags: str) -> WorkerProcess:
     """With default settings."""
     log = group.folder / f"{group.name}-{len(group.workers)}.log"
-    group.workers.append(WorkerProcess([*group.flags, "--metrics", "0"], log))
+    group.workers.append(WorkerProcess([*group.flags, "--metrics", "0", *flags], log))
     return group.workers[-1]
 
 

@@ -102,10 +102,17 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: A shard has gone an hour without a snapshot.
+          summary: A partition has gone an hour without a snapshot.
 
   - name: ccrwatch-model
     rules:
+      - alert: CcrwatchUpdateOld
+        expr: max by (job) (ccrwatch_update_age_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: The learner is silent, so scores and the threshold no longer follow the traffic.
+
       - alert: CcrwatchModelSkipped
         expr: sum by (job) (increase(ccrwatch_skipped_models_total[1h])) > 0
         labels: {severity: warning}
