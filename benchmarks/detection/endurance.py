@@ -44,7 +44,7 @@ def measure(delay_days: int) -> list[str]:
     judged = slice(-JUDGED_DAYS * RECORDS_A_DAY, None)
     logits, is_case = np.concatenate(logits)[judged], np.concatenate(is_case)[judged]
     scores, top = sigmoids(logits), np.argsort(-logits)[: JUDGED_DAYS * ALERTS_A_DAY]
-    still_caught = learner.score(np.concatenate(dormant)) >= logits[top[-1]]
+    still_caught = learner.predictor.score(np.concatenate(dormant)) >= logits[top[-1]]
     return [
         f"{scores.sum() / is_case.sum():.2f}",
         f"{scores[top].sum() / is_case[top].sum():.2f}",

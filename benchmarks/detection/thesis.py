@@ -16,8 +16,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from ccrwatch.ingest.simulator import Simulation
-from ccrwatch.model.core.learner import Learner, Records
+from ccrwatch.model.core.learner import Learner
 from ccrwatch.worker.jobs.thesis import fit_thesis
+from tests.model.teaching import every_record
 from tests.model.thesis.histories import Stream, history_of, saturating, thesis_example
 from tests.model.thesis.reference import Reference
 
@@ -64,7 +65,7 @@ def large_test(learners: list[Learner], shape: tuple[Any, ...]) -> list[float]:
     parts = []
     for seed in range(1, TEST_PARTS + 1):
         test = thesis_example(RECORDS_PER_PART, *shape, seed=seed)
-        parts.append([test.is_case, test.f, *(learner.score(test.codes) for learner in learners)])
+        parts.append([test.is_case, test.f, *(learner.predictor.score(test.codes) for learner in learners)])
     is_case, *rankings = np.concatenate(parts, axis=1)
     return [roc_auc_score(is_case, scores) for scores in rankings]
 
@@ -82,18 +83,18 @@ def speed() -> None:
     history, live = np.split(codes, 2)
     labelled = np.random.default_rng(0).random(len(history)) < 0.002 + 0.02 * (history[:, 0] > 150)
     stream = Stream(history, labelled * 1.0, labelled, labelled)
-    records = Records(np.zeros(len(live), np.uint64), np.zeros(len(live), np.int64), live)
+    records = every_record(live)
 
     reference = Reference(fit(stream, 0.9, radius=20.0, passes=1, skip_below=0).model)
     started = time.process_time()
     numpy_rate = len(reference.step(live[:1000])) / (time.process_time() - started)
-    header(f"at {codes.shape[1]:,} features, λ = 20", "records per CPU-second", "times as fast")
+    header(f"at {codes.shape[1]:,} features, λ = 20", "samples per CPU-second", "times as fast")
     row("numpy, sorting at every step", f"{numpy_rate:,.0f}", 1)
     for title, options in (("`--skip-below 0`: a step on every record", {"skip_below": 0}), ("default", {})):
         learner = fit(stream, radius=20.0, passes=1, **options)
-        learner.step(Records(*(column[:10] for column in records)), 1, np.inf)
+        learner.observe(every_record(live[:10]))
         started = time.process_time()
-        learner.step(records, 1, np.inf)
+        learner.observe(records)
         rate = len(live) / (time.process_time() - started)
         row(title, f"{rate:,.0f}", f"{rate / numpy_rate:.0f}")
 

@@ -49,7 +49,11 @@ def searched(
         recipe = read_recipe(folder / "recipe.json")
         learner = Model.unseal((folder / "model").read_bytes()).new_learner()
     rows = test.astype(object).where(test.notna(), None).to_dict("records")
-    return learner.score(np.array([recipe.row_codes(row, 0) for row in rows])), seconds, len(learner.formulas)
+    return (
+        learner.predictor.score(np.array([recipe.row_codes(row, 0) for row in rows])),
+        seconds,
+        len(learner.predictor.formulas),
+    )
 
 
 def optbinning(train: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> Floats:

@@ -108,24 +108,6 @@ class Learner(Protocol):
     def work(self, clock_ms: int) -> bool:
         """Do one slice of the work that is due, of a tenth of a second at most. False if none was due."""
 
-    @property
-    def formulas(self) -> tuple[str, ...]:
-        """Generated features, in words."""
-
-    def score(self, codes: Bytes) -> Floats:
-        """The logit of P(case) in the real stream, for each row. Changes nothing."""
-
-    def explain(self, codes: Bytes) -> Explanation:
-        """Account for one row's logit. Changes nothing."""
-
-    def step(
-        self, records: Records, weight: float, explain_from: float
-    ) -> tuple[Floats, dict[int, Explanation]]:
-        """Score each record, then learn it as unlabelled, standing for `weight` records of the group.
-
-        Returns the logits and, by row, an explanation of each that reaches `explain_from`.
-        """
-
     def learn(self, lesson: Lesson) -> None:
         """Take a verdict quickly. The caller drops repeats, and calls `forget` before a changed one."""
 

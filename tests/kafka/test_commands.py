@@ -208,7 +208,9 @@ def test_an_exported_model_scores_the_next_record_as_the_shard_would(deploy, ban
     deployment.drain()
 
     def score(path):
-        return 1 / (1 + np.exp(-read_model(path).new_learner().score(bank.records.codes[SCORED:][:1])[0]))
+        return 1 / (
+            1 + np.exp(-read_model(path).new_learner().predictor.score(bank.records.codes[SCORED:][:1])[0])
+        )
 
     assert score(tmp_path / "exported") == pytest.approx(deployment.events()[-1]["score"], rel=1e-12)
     assert score(tmp_path / "exported") != score(bank.model)

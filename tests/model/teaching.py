@@ -6,13 +6,19 @@ from ccrwatch.model.core.arithmetic import sigmoids
 from ccrwatch.model.core.learner import Samples
 
 
-def feed(learner, keys, times_ms, codes):
+def offer(learner, keys, times_ms, codes):
     """The records' logits, and how many of them were sampled."""
     logits = learner.predictor.score(codes)
     rows, weights = learner.sampling_rule.draw(keys, sigmoids(logits))
     learner.observe(Samples(keys[rows], times_ms[rows], weights, codes[rows]))
-    catch_up(learner, int(times_ms[-1]))
     return logits, len(rows)
+
+
+def feed(learner, keys, times_ms, codes):
+    """`offer`, and then all the work that is due."""
+    offered = offer(learner, keys, times_ms, codes)
+    catch_up(learner, int(times_ms[-1]))
+    return offered
 
 
 def catch_up(learner, clock_ms):

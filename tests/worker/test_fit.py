@@ -73,6 +73,6 @@ def test_a_sample_is_weighted_up_to_the_whole_stream(bank):
     whole, sample = (read_model(path) for path in (bank.model, bank.fit("tenth", "--sampled", "1/10")))
     history = Batch.join(list(CcrFile(bank.history).batches()))
     is_labelled = np.isin(history.ids.astype(str), list(read_labels([bank.labels]).by_id))
-    predicted = np.where(is_labelled, 1, 10) @ expit(sample.new_learner().score(history.codes))
+    predicted = np.where(is_labelled, 1, 10) @ expit(sample.new_learner().predictor.score(history.codes))
     assert predicted == pytest.approx(is_labelled.sum() / DEFAULT_C, rel=0.25)
     assert sample.rhythm.per_day == pytest.approx(10 * whole.rhythm.per_day, rel=0.03)

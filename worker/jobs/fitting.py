@@ -121,10 +121,10 @@ class Measured(NamedTuple):
 
 def measure(learner: Learner, read: Callable[[], Iterator[Examples]], unlabelled_weight: float) -> Measured:
     """Score the examples without learning. Labelled cases are ranked against all the rest."""
-    case_logits = [learner.score(examples.codes[examples.status == CASE]) for examples in read()]
+    case_logits = [learner.predictor.score(examples.codes[examples.status == CASE]) for examples in read()]
     ranking, histogram = Ranking(np.concatenate([np.zeros(0), *case_logits])), np.zeros(BINS)
     for examples in read():
-        logits = learner.score(examples.codes)
+        logits = learner.predictor.score(examples.codes)
         ranking.add_others(logits[examples.status != CASE], unlabelled_weight)
         count_logits(logits, np.where(examples.status == UNLABELLED, unlabelled_weight, 1.0), histogram)
     return Measured(ranking, histogram / max(histogram.sum(), 1.0))

@@ -13,9 +13,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ccrwatch.ingest.batch import HOUR_MS
-from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.ingest.jit import Floats
 from ccrwatch.model.core.arithmetic import exp
-from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
+from ccrwatch.model.core.learner import Lesson, Predictor, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.learners.logistic.predictor import FeaturePredictor
 from ccrwatch.model.learners.logistic.update import StoredInputs, newton_step, scores_of
@@ -112,26 +112,6 @@ class FeatureLearner:
         self._predictor = replace(self._predictor, weights=self._predictor.weights + move / max(1.0, excess))
         schedule.steps_due = schedule.steps_due - 1 if excess > 1 else 0
         return True
-
-    @property
-    def formulas(self) -> tuple[str, ...]:
-        return self.predictor.formulas
-
-    def score(self, codes: Bytes) -> Floats:
-        return self.predictor.score(codes)
-
-    def explain(self, codes: Bytes) -> Explanation:
-        return self.predictor.explain(codes)
-
-    def step(
-        self, records: Records, weight: float, explain_from: float
-    ) -> tuple[Floats, dict[int, Explanation]]:
-        logits = self.score(records.codes)
-        explained = {row: self.explain(records.codes[row]) for row in np.flatnonzero(logits >= explain_from)}
-        self.observe(Samples(records.keys, records.clock_ms, np.full(len(logits), weight), records.codes))
-        while len(logits) and self.work(int(records.clock_ms[-1])):
-            pass
-        return logits, {int(row): explanation for row, explanation in explained.items()}
 
     def learn(self, lesson: Lesson) -> None:
         self._mark_in_traffic(lesson.key, lesson.status)

@@ -11,8 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ccrwatch.ingest.batch import HOUR_MS
-from ccrwatch.ingest.jit import Bytes, Floats
-from ccrwatch.model.core.learner import Explanation, Lesson, Predictor, Records, Samples, State, Summary
+from ccrwatch.model.core.learner import Lesson, Predictor, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.learners.released import upgrade_thesis
 from ccrwatch.model.learners.thesis.adagrad import Parameters
@@ -82,26 +81,6 @@ class ThesisLearner:
         if is_due:
             self._update_predictor(clock_ms)
         return is_due
-
-    @property
-    def formulas(self) -> tuple[str, ...]:
-        return self.predictor.formulas
-
-    def score(self, codes: Bytes) -> Floats:
-        return self.predictor.score(codes)
-
-    def explain(self, codes: Bytes) -> Explanation:
-        return self.predictor.explain(codes)
-
-    def step(
-        self, records: Records, weight: float, explain_from: float
-    ) -> tuple[Floats, dict[int, Explanation]]:
-        logits = self.score(records.codes)
-        explained = {row: self.explain(records.codes[row]) for row in np.flatnonzero(logits >= explain_from)}
-        self.observe(Samples(records.keys, records.clock_ms, np.full(len(logits), weight), records.codes))
-        while len(logits) and self.work(int(records.clock_ms[-1])):
-            pass
-        return logits, {int(row): explanation for row, explanation in explained.items()}
 
     def learn(self, lesson: Lesson) -> None:
         row, replay = self.model.design.rows(lesson.codes), self.model.replay

@@ -22,7 +22,7 @@ def fit(stream, c=None, method="thesis", history=None, **options):
 def test_example_1_ranks_as_well_as_the_true_theta_and_its_scores_add_up_to_the_cases():
     learner, _ = fit(thesis_example(90_000, 10, 0.1, -15, 10, 0), radius=50.0, passes=4)
     test = thesis_example(200_000, 10, 0.1, -15, 10, 1)
-    scores = special.expit(learner.score(test.codes))
+    scores = special.expit(learner.predictor.score(test.codes))
     assert roc_auc_score(test.is_case, scores) == pytest.approx(
         roc_auc_score(test.is_case, test.f), abs=0.005
     )
@@ -55,7 +55,7 @@ def test_scores_are_real_probabilities_however_the_data_are_sampled(link, functi
     stream = saturating(100_000, 0.8, 0, link=function, slope=slope, middle=230)
     history = history_of(stream, sampled=sampled)
     learner, _ = fit(stream, 0.8, history=history, radius=30.0, link=link, passes=4, **options)
-    scores = special.expit(learner.score(stream.codes))
+    scores = special.expit(learner.predictor.score(stream.codes))
     for rows in (stream.f > 0.05, stream.f <= 0.05):
         assert scores[rows].sum() == pytest.approx(stream.f[rows].sum(), rel=0.2)
 
@@ -76,7 +76,7 @@ def test_lambda_goes_by_auc_and_the_likelihood_settles_a_tie():
 def test_many_noisy_features_do_not_make_scores_overconfident():
     stream, test = (saturating(20_000, 0.9, seed, features=200, slope=0.03, middle=300) for seed in (0, 1))
     learner, notes = fit(stream, radius=200.0, passes=2)
-    scores = special.expit(learner.score(test.codes))
+    scores = special.expit(learner.predictor.score(test.codes))
     top = np.argsort(-scores)[:400]
     assert "logits are scaled" in notes
     assert scores[top].mean() < 2 * test.f[top].mean()
@@ -108,7 +108,7 @@ def test_each_case_type_gets_its_own_c():
     learner, notes = fit(stream, history=history, radius=40.0, c_per_type=True, c_prior=(1, 1))
     found = {name: float(c) for name, c in re.findall(r"c of type (\w+) = ([\d.]+)", notes)}
     assert found == pytest.approx({"A1": 0.5, "B2": 0.9}, abs=0.06)
-    scores = special.expit(learner.score(stream.codes))
+    scores = special.expit(learner.predictor.score(stream.codes))
     for rows in (stream.codes[:, :2] > 1).T:
         assert scores[rows].sum() == pytest.approx(stream.f[rows].sum(), rel=0.1)
 
@@ -155,7 +155,7 @@ def test_labels_that_have_nothing_to_do_with_the_features_bring_a_warning():
 def test_one_case_is_enough_for_finite_scores(method):
     stream = saturating(50, 1, 0)
     learner, _ = fit(stream._replace(labelled=np.arange(50) == 3), method=method)
-    assert np.isfinite(learner.score(stream.codes)).all()
+    assert np.isfinite(learner.predictor.score(stream.codes)).all()
 
 
 @pytest.mark.parametrize(

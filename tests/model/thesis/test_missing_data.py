@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from ccrwatch.model.core.learner import Records
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.thesis.offline import em, gibbs
 from ccrwatch.model.learners.thesis.offline.missing_data import MissingLabels, PointEstimate
 from ccrwatch.worker.jobs.thesis import fit_thesis
+from tests.model.teaching import catch_up, every_record
 from tests.model.thesis.histories import history_of, saturating
 
 
@@ -74,7 +74,7 @@ def test_em_recovers_c_and_f_also_from_sampled_history(sampled):
     stream = saturating(20_000, 0.6, 0, middle=150)
     learner, _ = fit_thesis("em", history_of(stream, sampled=sampled), None, 0, {"c_prior": (1, 1)})
     assert learner.summary().c == pytest.approx(0.6, abs=0.04)
-    assert np.abs(special.expit(learner.score(stream.codes)) - stream.f).mean() < 0.02
+    assert np.abs(special.expit(learner.predictor.score(stream.codes)) - stream.f).mean() < 0.02
 
 
 def test_em_takes_a_cleared_record_as_no_case():
@@ -82,7 +82,7 @@ def test_em_takes_a_cleared_record_as_no_case():
     status = np.where(stream.labelled, CASE, np.where(stream.is_case, UNLABELLED, CLEARED))
     history = history_of(stream, status=status)
     learner, _ = fit_thesis("em", history, 0.5, 0, {})
-    assert np.abs(special.expit(learner.score(stream.codes)) - stream.f).mean() < 0.02
+    assert np.abs(special.expit(learner.predictor.score(stream.codes)) - stream.f).mean() < 0.02
 
 
 def test_gibbs_gives_intervals_that_hold_the_true_theta_and_c():
@@ -99,6 +99,7 @@ def test_gibbs_gives_intervals_that_hold_the_true_theta_and_c():
 def test_the_worker_carries_an_offline_fit_on_without_wrecking_it(method, options):
     learner, _ = fit_thesis(method, history_of(saturating(5000, 0.9, 0)), None, 0, options)
     live = saturating(2000, 0.9, 1)
-    frozen = special.expit(learner.score(live.codes))
-    logits, _ = learner.step(Records(np.zeros(2000, np.uint64), np.arange(2000), live.codes), 1, np.inf)
+    frozen = special.expit(learner.predictor.score(live.codes))
+    learner.observe(every_record(live.codes))
+    logits = catch_up(learner, 0).predictor.score(live.codes)
     assert 0 < np.abs(special.expit(logits) - frozen).mean() < 0.02

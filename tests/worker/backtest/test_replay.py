@@ -82,7 +82,7 @@ def test_files_in_the_wrong_order_are_refused_unless_nothing_is_learned(bank, tm
 
 def test_a_frozen_model_and_the_truth_teach_nothing(bank, tmp_path):
     flags = [bank.live, "--model", bank.model]
-    logits = read_model(bank.model).new_learner().score(bank.records.codes)
+    logits = read_model(bank.model).new_learner().predictor.score(bank.records.codes)
     frozen = backtest(tmp_path, *flags, "--labels", bank.labels, "--frozen")
     assert frozen.scores == pytest.approx(1 / (1 + np.exp(-logits)), rel=1e-12)
     judged = backtest(tmp_path, *flags, "--truth", bank.folder / "truth.csv")
