@@ -49,10 +49,12 @@ class Market(NamedTuple):
 
     def any_cards(self, count: int, rng: np.random.Generator) -> Ints:
         """Busy cards come up more often."""
-        return np.searchsorted(self.activity, rng.random(count) * self.activity[-1])
+        cards: Ints = np.searchsorted(self.activity, rng.random(count) * self.activity[-1])
+        return cards
 
     def favourites(self, cards: Ints, rng: np.random.Generator) -> Ints:
-        return (self.first_favourite[cards] + rng.geometric(0.25, len(cards)) - 1) % len(self.price)
+        merchants: Ints = self.first_favourite[cards] + rng.geometric(0.25, len(cards)) - 1
+        return merchants % len(self.price)
 
     def usual_amounts(self, cards: Ints, merchants: Ints, rng: np.random.Generator) -> Floats:
         return self.spending[cards] * self.price[merchants] * rng.lognormal(0, 0.5, len(cards))
@@ -81,7 +83,7 @@ def habitual(market: Market, times_ms: Ints, rng: np.random.Generator) -> Drafts
     count = len(times_ms)
     candidates = market.any_cards(2 * count, rng).reshape(2, count)
     hours_off = np.abs((times_ms % DAY_MS / HOUR_MS - market.peak_hour[candidates] + 12) % 24 - 12)
-    cards = np.where(hours_off[0] < hours_off[1], *candidates)
+    cards = np.where(hours_off[0] < hours_off[1], candidates[0], candidates[1])
     anywhere = rng.integers(len(market.price), size=count)
     merchants = np.where(rng.random(count) < _FAVOURITE_SHARE, market.favourites(cards, rng), anywhere)
     splurges = np.where(rng.random(count) < 0.01, 4, 1)

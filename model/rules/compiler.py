@@ -45,7 +45,7 @@ def compile_rules(
         is_never=np.array([rule.action == "never" for rule in file.rules], np.bool_),
         number_columns=list(compiler.numbers),
         text_columns=list(compiler.texts),
-        empty_hash=int(hash_texts([""])[0]),
+        empty_hash=compiler.empty_hash,
         steps=np.array(list(compiler.steps), np.int64).reshape(-1, 3),
         constants=np.array(list(compiler.constants), np.float64),
         lists=compiler.lists,
@@ -64,6 +64,7 @@ class _Compiler:
         self.numbers: dict[str, int] = {}
         self.texts: dict[str, int] = {}
         self.lists: list[Keys] = []
+        self.empty_hash = int(hash_texts([""])[0])
 
     def truth(self, node: Node) -> int:
         if node.kind in ("and", "or", "not"):
@@ -112,7 +113,9 @@ class _Compiler:
         else:
             operation, operand = program.NUMBER_IN, self._number(value)
             keys = np.array([float(spelling) + 0.0 for spelling in spellings]).view(np.uint64)
-        return self._step(operation, operand, self._list(keys.tobytes(), keys))
+        return self._step(
+            operation, operand, self._list((operation, keys.tobytes()), keys, self._is_text(value))
+        )
 
     def _number(self, node: Node) -> int:
         if node.kind in _ARITHMETIC:
@@ -147,9 +150,9 @@ class _Compiler:
     def _column(self, node: Node) -> str:
         return _look_up(node, self._columns, "column")
 
-    def _list(self, identity: Hashable, keys: Keys) -> int:
+    def _list(self, identity: Hashable, keys: Keys, is_text: bool = True) -> int:
         if (place := _place(self._list_places, identity)) == len(self.lists):
-            ordered = np.sort(keys.astype(np.uint64))
+            ordered = np.sort(keys[keys != self.empty_hash] if is_text else keys).astype(np.uint64)
             self.lists.append(np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1])))
         return place
 

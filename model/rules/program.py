@@ -110,7 +110,9 @@ def run(
                 for row in range(size):
                     hit[row] = out[row] == 1
             elif operation == CONSTANT:
-                out[:] = constants[first]
+                constant = constants[first]
+                for row in range(size):
+                    out[row] = constant
             elif operation == NUMBER:
                 column = numbers[first, start:]
                 for row in range(size):
@@ -124,7 +126,7 @@ def run(
                 keys = texts[first, start : start + size]
                 _find(lists, second, keys, bounds, out)
                 for row in range(size):
-                    out[row] = _UNKNOWN if keys[row] == empty else out[row]
+                    out[row] = max(out[row], _UNKNOWN if keys[row] == empty else 0.0)
             elif operation == SAME_TEXT:
                 keys, others = texts[first, start:], texts[second, start:]
                 for row in range(size):
@@ -185,12 +187,14 @@ def _find(lists: Lists, which: int, wanted: Keys, bounds: Ints, out: Floats) -> 
         for place in range(directory[first], directory[first + buckets]):
             key = keys[place]
             for row in range(len(wanted)):
-                out[row] = 1.0 if wanted[row] == key else out[row]
+                out[row] += 1.0 if wanted[row] == key else 0.0
         return
-    # No branch here waits for memory, so the records' cache misses overlap.
+    # In these two short passes, the records' cache misses overlap.
     for row in range(len(wanted)):
         bucket = first + np.int64(wanted[row] >> np.uint64(shift))
         bounds[0, row], bounds[1, row] = directory[bucket], directory[bucket + 1]
+    for row in range(len(wanted)):
+        out[row] = (keys[bounds[0, row]] ^ keys[bounds[0, row] + _WINDOW - 1]) == 0  # only to fetch them
     for row in range(len(wanted)):
         low, high = bounds[0, row], bounds[1, row]
         while high - low > _WINDOW:

@@ -93,7 +93,7 @@ class RuleSet:
         return (
             all(array.dtype == dtype and array.ndim == axes for array, dtype, axes in arrays)
             and all(isinstance(name, str) for name in self.names + self.number_columns + self.text_columns)
-            and len(self.names) == len(self.is_never) == len(self.results) < 2**15
+            and len(self.names) == len(self.is_never) == len(self.results) < 2**14
             and 0 <= self.empty_hash < 2**64
             and all(0 <= result < len(self.steps) for result in self.results)
             and all((each[1:] > each[:-1]).all() for each in self.lists)
@@ -107,14 +107,15 @@ class RuleSet:
 
 @kernel
 def _winners(hits: Flags, is_never: Flags) -> tuple[Ints, Flags, Flags]:
-    """Rules are laid down from the weakest, so that the strongest is left."""
-    winners, never = np.full(hits.shape[1], NO_RULE, np.int16), np.zeros(hits.shape[1], np.bool_)
-    for is_hiding in (False, True):
-        for rule in range(len(hits) - 1, -1, -1):
-            if is_never[rule] == is_hiding:
-                hit = hits[rule]
-                for row in range(len(winners)):
-                    winners[row] = np.int16(rule) if hit[row] else winners[row]
-    for row in range(len(winners)):
-        never[row] = winners[row] != NO_RULE and is_never[winners[row]]
-    return winners.astype(np.int64), (winners != NO_RULE) & ~never, never
+    """The strongest hit wins. Strength falls along the `never` rules, and then along the others."""
+    count, records = hits.shape
+    strongest = np.zeros(records, np.uint16)
+    for rule in range(count):
+        hit, strength = hits[rule].view(np.uint8), np.uint16(count * (1 + is_never[rule]) - rule)
+        for row in range(records):
+            strongest[row] = max(strongest[row], np.uint16(hit[row] * strength))
+    winners, always, never = np.empty(records, np.int64), np.empty(records, np.bool_), strongest > count
+    for row in range(records):
+        always[row] = 0 < strongest[row] <= count
+        winners[row] = count * (1 + never[row]) - strongest[row] if strongest[row] else NO_RULE
+    return winners, always, never

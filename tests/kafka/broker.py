@@ -56,7 +56,7 @@ class BrokerUnavailableError(Exception):
 
 
 def built_once(name, build):
-    """A folder in the cache. If it is not there, `build` gets a scratch folder and returns the one to keep."""
+    """A folder in the cache. If it is not there, `build` makes it in a scratch folder and returns it."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ccrwatch"
     folder = cache / name
     for tool in ["java"] if folder.is_dir() else ["java", "mvn"]:
