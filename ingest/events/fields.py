@@ -57,7 +57,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Time:
-    """A Datetime column in UTC, from all that a table's time may be. A number counts the style's unit, if any.
+    """A Datetime column in UTC, from all that a table's time may be. A number counts the style's unit.
 
     Without the style's order, 01/02/2025 is of a wrong type: its neighbours never decide it.
     """
