@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -28,7 +28,6 @@ from ccrwatch.arguments import (
     reading,
     whole_of,
 )
-from ccrwatch.client import Client
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, is_frame, is_pandas
 from ccrwatch.ingest.recipe.rules import Recipe
@@ -40,6 +39,9 @@ from ccrwatch.worker.jobs.backtest import job
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.reports.backtest import terminal
 from ccrwatch.worker.reports.backtest.outputs import Outputs
+
+if TYPE_CHECKING:
+    from ccrwatch.client import Client
 
 
 class Backtest:
@@ -83,7 +85,7 @@ class Backtest:
         return self._frame(
             {"model": model["name"]}
             | {name: value for name, value in flat(model).items() if name not in ("name", "if_frozen")}
-            | {f"frozen_{name}": value for name, value in flat(model.get("if_frozen") or {}).items()}
+            | {f"frozen_{name}": value for name, value in flat(model["if_frozen"] or {}).items()}
             for model in self.results["models"]
         )
 
@@ -220,5 +222,7 @@ def _topic(name: str | None, offsets: str | Sequence[str], client: Client | None
         if offsets:
             raise InputError("offsets are for a topic; cut files with start and stop")
         return None
+    from ccrwatch.client import Client
+
     ranges = map(job.parse_offsets, [offsets] if isinstance(offsets, str) else offsets)
     return job.Topic(name, (client or Client()).settings, dict(ranges))

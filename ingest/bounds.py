@@ -48,6 +48,12 @@ class Range:
     def is_timed(self) -> bool:
         return isinstance(self.start, int) or isinstance(self.stop, int)
 
+    def before(self, since_ms: int) -> Range | None:
+        """From this time up to the start, unless that is nothing."""
+        if self.start is None or (isinstance(self.start, int) and self.start <= since_ms):
+            return None
+        return Range(since_ms, self.start)
+
     def positions(self, records: int) -> tuple[int, int]:
         """What the percentages leave of this many records."""
         first = math.floor(self.start * records) if isinstance(self.start, Fraction) else 0

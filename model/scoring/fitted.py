@@ -55,6 +55,7 @@ class Model:
     logit_shares: Floats  # the history's scores, in the budget's bins
     policy: Policy
     frozen: bool = False
+    origin: bytes | None = None  # of an export: the sealed model that it grew from, as that was fitted
 
     @property
     def features(self) -> int:
@@ -93,7 +94,7 @@ class Model:
             "policy": asdict(self.policy),
             "frozen": self.frozen,
         }
-        return seal("model", content)
+        return seal("model", content | ({"origin": self.origin} if self.origin else {}))
 
     @staticmethod
     def unseal(sealed: bytes) -> Model:
@@ -110,6 +111,7 @@ class Model:
                 logit_shares=content["logit_shares"],
                 policy=Policy(**content["policy"]),
                 frozen=bool(content["frozen"]),
+                origin=content.get("origin"),
             )
             model._check()
         vars(model)["sealed"] = sealed  # the id stays that of these bytes, whatever zstd would make now

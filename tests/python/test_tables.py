@@ -56,6 +56,19 @@ def test_a_notebook_gets_the_report_in_a_frame_of_its_own(usual):
     assert f"Caught {usual.summary['caught'][0]} of" in usual.html
 
 
+def test_models_of_different_recipes_share_a_report_and_each_does_what_it_does_alone(
+    payments, usual, tmp_path
+):
+    payments.drop("amount").write_csv(tmp_path / "fewer.csv")
+    flags = "--id", "tx_id", "--time", "paid_at", "--label", "is_fraud"
+    command("recipe", tmp_path / "fewer.csv", "-o", tmp_path / "recipe.json", *flags)
+    blind = ccrwatch.fit(payments, recipe=tmp_path / "recipe.json", **FIT)
+    both = ccrwatch.backtest(payments, {"blind": blind, "bank": "bank.model"})
+    assert both.scores["score"].equals(ccrwatch.backtest(payments, blind).scores["score"])
+    assert both.scores["score_2"].to_list() == usual.scores["score"].to_list()
+    assert both.results["models"][1]["drift"] == usual.results["models"][0]["drift"]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -32,6 +32,10 @@ from ccrwatch.worker.reports.backtest.results.detection import Json
 from ccrwatch.worker.settings import Settings
 
 MOST_PARTITIONS = 1024
+_REWOUND = (
+    "{} is an export that has already learned from these records, "
+    "so it starts as it was fitted and learns their labels again when they come."
+)
 
 
 def parse_offsets(text: str) -> tuple[int | None, slice]:
@@ -87,6 +91,7 @@ def backtest(
             if not history.labels:
                 labelling = with_cases_topic(labelling, Feeds(reader), first)
             first_slots = {layout.recipe: 0}
+            start_ms = history.start if isinstance(history.start, int) else None
         else:
             history = _with_layout(history, first)
             labelling = _read_labelling(history, history.layout, options)
@@ -98,16 +103,20 @@ def backtest(
                 labelling if history.labels else replace(labelling, labels=_own_labels(source, labelling))
             )
             layout, stream = source.layout, FileStream(source, options.partitions or 1)
+            start_ms = next((int(batch.times_ms[0]) for batch in source.batches(0)), None)
+        rewound = {} if options.in_sample else _rewound(models, start_ms)
         stream.name = options.name or stream.name
         _check_recipes(models, first_slots, layout, stream.name, labelling)
         plan = Plan(
-            models,
+            models | rewound,
             ids,
             labelling,
             options.sampled,
             options.in_sample,
             options.explains or bool(outputs.json or outputs.report),
             options.threads,
+            first_slots,
+            [_REWOUND.format(name) for name in rewound],
         )
         return run_and_write(Replay(plan, stream), outputs)
 
@@ -118,6 +127,19 @@ def _as_run(name: str, model: Model, recipe: Recipe | None, options: BacktestOpt
         policy=choose_policy(model.policy, options.alerts_per_day, options.threshold, options.zone),
         frozen=model.frozen or options.frozen,
     )
+
+
+def _rewound(models: dict[str, Model], start_ms: int | None) -> dict[str, Model]:
+    """Exports that have seen the records which are to compare them with a fitted model, as they began."""
+    ends_ms = [model.training.end_ms for model in models.values() if not model.origin]
+    if not ends_ms:
+        return {}
+    judged_from_ms = max(ends_ms) if start_ms is None else max(start_ms, *ends_ms)
+    return {
+        name: replace(Model.unseal(model.origin), policy=model.policy, frozen=model.frozen)
+        for name, model in models.items()
+        if model.origin and model.training.end_ms > judged_from_ms
+    }
 
 
 def _recipe_of(name: str, model: Model) -> Recipe:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Flags
 from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.jobs.backtest.labelling import Labelling, Marks
@@ -33,16 +35,30 @@ class Plan:
     in_sample: bool = False
     explains: bool = False
     threads: int | None = None  # None: one for each core
+    first_slots: Mapping[str, int] = field(default_factory=dict)  # by recipe, if several stand side by side
+    notes: Sequence[str] = ()
 
     @property
     def features(self) -> int:
-        return max(model.features for model in self.models.values())
+        return max(self.slots_of(model).stop for model in self.models.values())
+
+    @property
+    def if_frozen(self) -> list[str]:
+        """The learning models, which also run frozen if there are labels to judge the difference by."""
+        return [
+            name for name, model in self.models.items() if not model.frozen and self.labelling.judge.by_id
+        ]
+
+    def slots_of(self, model: Model) -> slice:
+        first = self.first_slots.get(model.layout.recipe, 0)
+        return slice(first, first + model.features)
 
 
 class Step(NamedTuple):
     batch: Batch
     marks: Marks
     outcomes: list[Outcome]  # by model
+    frozen_outcomes: list[Outcome]  # by `Plan.if_frozen`
 
 
 class Replay:
@@ -52,21 +68,24 @@ class Replay:
             name: Lockstep(model, stream.partitions, plan.sampled, plan.explains)
             for name, model in plan.models.items()
         }
+        self._frozen_runs = {
+            name: Lockstep(replace(plan.models[name], frozen=True), stream.partitions, plan.sampled, False)
+            for name in plan.if_frozen
+        }
         self.records = self.skipped = self.before_training = 0
 
     def steps(self, on_read: Callable[[], None] = lambda: None) -> Iterator[Step]:
         """The stream in its own order, a chunk at a time."""
         plan = self.plan
         records = min(_RECORDS_A_CHUNK, _MOST_CHUNK_BYTES // plan.features)
-        threads = min(plan.threads or _cores(), len(plan.models))
+        runs, models = [*self.runs.items(), *self._frozen_runs.items()], len(self.runs)
+        threads = min(plan.threads or _cores(), models)
         with ThreadPoolExecutor(threads) as pool:
             for chunk in at_least(records, self._chunks(on_read)):
                 marks = plan.labelling.marks(chunk.batch)
-                outcomes = list(
-                    (pool.map if threads > 1 else map)(partial(_run, chunk, marks), self.runs.items())
-                )
+                outcomes = list((pool.map if threads > 1 else map)(partial(self._run, chunk, marks), runs))
                 self.records += len(chunk.batch)
-                yield Step(chunk.batch, marks, outcomes)
+                yield Step(chunk.batch, marks, outcomes[:models], outcomes[models:])
         self._refuse_if_meaningless()
 
     @property
@@ -82,17 +101,40 @@ class Replay:
             f"{format_time(start_ms)} to {format_time(end_ms)}" for start_ms, end_ms in ranges
         )
 
+    def _run(self, chunk: Chunk, marks: Marks, named_run: tuple[str, Lockstep]) -> Outcome:
+        name, run = named_run
+        batch, slots = chunk.batch, self.plan.slots_of(self.plan.models[name])
+        if slots.start:
+            batch = replace(batch, codes=batch.codes[:, slots].copy())
+            marks = marks._replace(lessons=[(*each[:2], _within(each[2], slots)) for each in marks.lessons])
+        try:
+            return run.run(batch, chunk.partitions, marks)
+        except NonFiniteError:
+            when = format_time(run.scorer.event_time.now_ms)
+            raise InputError(f"{name}: its scores stopped being finite near {when}; fit it again") from None
+
     def _chunks(self, on_read: Callable[[], None]) -> Iterator[Chunk]:
-        for chunk in self.stream.chunks(self.plan.features):
+        plan = self.plan
+        if plan.labelling.labels.by_id and not all(model.frozen for model in plan.models.values()):
+            since_ms = min(model.training.start_ms for model in plan.models.values())
+            for batch in self.stream.earlier(plan.features, since_ms):
+                self._expect_late_verdicts(batch[self._is_fitted_on(batch)])
+        for chunk in self.stream.chunks(plan.features):
             on_read()
-            yield chunk if self.plan.in_sample else self._out_of_sample(chunk)
+            yield chunk if plan.in_sample else self._out_of_sample(chunk)
+
+    def _is_fitted_on(self, batch: Batch) -> Flags:
+        is_inside = np.zeros(len(batch), np.bool_)
+        for model in self.plan.models.values():
+            is_inside |= (model.training.start_ms <= batch.times_ms) & (
+                batch.times_ms <= model.training.end_ms
+            )
+        return is_inside
 
     def _out_of_sample(self, chunk: Chunk) -> Chunk:
-        times_ms, is_kept = chunk.batch.times_ms, np.ones(len(chunk.batch), np.bool_)
-        for model in self.plan.models.values():
-            is_kept &= (times_ms < model.training.start_ms) | (times_ms > model.training.end_ms)
+        is_kept = ~self._is_fitted_on(chunk.batch)
         latest_start_ms = max(model.training.start_ms for model in self.plan.models.values())
-        self.before_training += int(np.count_nonzero(is_kept & (times_ms < latest_start_ms)))
+        self.before_training += int(np.count_nonzero(is_kept & (chunk.batch.times_ms < latest_start_ms)))
         if is_kept.all():
             return chunk
         self.skipped += int(np.count_nonzero(~is_kept))
@@ -103,9 +145,12 @@ class Replay:
         """Labels that came after a fit are learned when they come, though their records are not scored."""
         lessons = self.plan.labelling.marks(fitted_on).lessons
         for name, model in self.plan.models.items():
-            seen_until_ms = model.training.verdicts_until_ms
             if not model.frozen:
-                self.runs[name].expect(each[1:] for each in lessons if each[2].labelled_at_ms > seen_until_ms)
+                self.runs[name].expect(
+                    (arrival, _within(verdict, self.plan.slots_of(model)))
+                    for _, arrival, verdict in lessons
+                    if verdict.labelled_at_ms > model.training.verdicts_until_ms
+                )
 
     def _refuse_if_meaningless(self) -> None:
         if not self.records and self.skipped:
@@ -124,13 +169,8 @@ class Replay:
             )
 
 
-def _run(chunk: Chunk, marks: Marks, named_run: tuple[str, Lockstep]) -> Outcome:
-    name, run = named_run
-    try:
-        return run.run(chunk.batch, chunk.partitions, marks)
-    except NonFiniteError:
-        when = format_time(run.scorer.event_time.now_ms)
-        raise InputError(f"{name}: its scores stopped being finite near {when}; fit it again") from None
+def _within(verdict: Verdict, slots: slice) -> Verdict:
+    return verdict if verdict.codes is None else verdict._replace(codes=verdict.codes[slots])
 
 
 def _cores() -> int:

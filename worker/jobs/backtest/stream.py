@@ -45,6 +45,9 @@ class Stream(Protocol):
     def chunks(self, features: int) -> Iterator[Chunk]:
         """The same records in the same order on every run. Only the cuts may differ."""
 
+    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+        """The records from this time up to the start of the range."""
+
     def notes(self) -> list[str]:
         """What the reader of the results should know, once all is read."""
 
@@ -64,6 +67,10 @@ class FileStream:
                 yield Chunk(batch, np.zeros(len(batch), np.int64))
             else:
                 yield Chunk(batch, partitions_of(batch.ids, self.partitions))
+
+    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+        if before := self._source.range.before(since_ms):
+            yield from self._source.between(before.start, before.stop).batches(features)
 
     def notes(self) -> list[str]:
         return []

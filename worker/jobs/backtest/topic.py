@@ -69,7 +69,7 @@ class TopicStream:
         if not reader.cluster.find(topic):
             raise InputError(f"topic {topic} does not exist at {reader.cluster.settings.bootstrap}")
         self.name = topic
-        self._reader, self._layout, self._times = reader, layout, times
+        self._reader, self._layout, self._times, self._offsets = reader, layout, times, offsets
         self._kept = reader.cluster.spans(topic)
         self.partitions = len(self._kept)
         if absent := offsets.keys() - {None, *self._kept}:
@@ -94,6 +94,11 @@ class TopicStream:
         while any(part.unread for part in self._parts.values()):
             self._read(max(window // self.partitions, _FEWEST_OFFSETS), features, all_slots)
             yield from self._merge()
+
+    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+        if before := self._times.before(since_ms):
+            stream = TopicStream(self._reader, self.name, self._layout, before, self._offsets)
+            yield from (chunk.batch for chunk in stream.chunks(features))
 
     def notes(self) -> list[str]:
         notes = []

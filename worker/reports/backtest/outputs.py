@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.files import replacing
 from ccrwatch.worker.jobs.backtest.progress import Progress
 from ccrwatch.worker.jobs.backtest.replay import Replay, Step
@@ -36,7 +37,9 @@ def run_and_write(replay: Replay, outputs: Outputs) -> Json:
             for step in replay.steps(lambda: progress.show(replay.records, replay.stream.share_read)):
                 for take in takers:
                     take(step)
-        results = judge(replay, evidence)
+            results = judge(replay, evidence)
+            if results["judged_by"] or not outputs.scores:  # unlabelled scores may be all that is wanted
+                _refuse_comparison_without_cases(replay, results)
     if outputs.json:
         with replacing(outputs.json) as path, path.open("w", encoding="utf-8") as stream:
             json.dump(results, stream, indent=1, allow_nan=False)
@@ -47,3 +50,19 @@ def run_and_write(replay: Replay, outputs: Outputs) -> Json:
         with replacing(outputs.report) as path:
             path.write_text(render_page(results), encoding="utf-8", errors="replace")
     return results
+
+
+def _refuse_comparison_without_cases(replay: Replay, results: Json) -> None:
+    if len(results["models"]) == 1 or results["cases"]:
+        return
+    if not results["judged_by"]:
+        advice = "add --labels or --truth"
+    elif replay.skipped:
+        advice = (
+            f"{replay.skipped:,} more lie in a model's training range ({replay.training_ranges}); "
+            "give later records, or models that were fitted on earlier ones"
+        )
+    else:
+        advice = f"check the range and the ids in the {results['judged_by']}"
+    cause = f"the {replay.records:,} records hold no case to compare the models by"
+    raise InputError(f"{replay.stream.name}: {cause}: {advice}")

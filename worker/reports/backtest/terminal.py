@@ -44,6 +44,9 @@ def _model_lines(model: Json, results: Json) -> Iterator[str]:
     for name, key in (("AUC", "auc"), ("AP", "average_precision")):
         if model[key]:
             yield _line(name, f"{words.area_of(model[key])} [{words.area_interval(model[key])}]")
+    if frozen := model["if_frozen"]:
+        areas = f"AUC {words.area_of(frozen['auc'])}, AP {words.area_of(frozen['average_precision'])}"
+        yield _line("if frozen", f"caught {frozen['caught']:,} with {frozen['alerts']:,} alerts; {areas}")
 
 
 def _caught(row: Json) -> str:

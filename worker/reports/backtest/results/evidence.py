@@ -42,8 +42,8 @@ class Example(NamedTuple):
 
 class Evidence:
     def __init__(self, plan: Plan, scratch: IO[bytes]) -> None:
-        """`scratch` takes 8 bytes for each record and model."""
-        self.models = len(plan.models)
+        """`scratch` takes 8 bytes for each record and model, and 8 more if the model learns."""
+        self.models = len(plan.models) + len(plan.if_frozen)  # the frozen runs count as further models
         self.calendar = Calendar(next(iter(plan.models.values())).policy, self.models)
         self.drift_sample = HashSample(plan.features) if plan.explains else None
         # By model: the caught cases with the highest scores, and how often each feature led a caught case.
@@ -54,11 +54,11 @@ class Evidence:
         self._scratch = scratch
 
     def add(self, step: Step) -> None:
-        batch, marks = step.batch, step.marks
-        self.calendar.add(batch.times_ms, [outcome.alerts for outcome in step.outcomes])
+        batch, marks, outcomes = step.batch, step.marks, step.outcomes + step.frozen_outcomes
+        self.calendar.add(batch.times_ms, [outcome.alerts for outcome in outcomes])
         if self.drift_sample:
             self.drift_sample.add(batch)
-        scores = np.column_stack([outcome.scores for outcome in step.outcomes])
+        scores = np.column_stack([outcome.scores for outcome in outcomes])
         if marks.named or not self._named:
             self._named.append(_named(step, scores))
             scores = np.delete(scores, marks.named, axis=0)
@@ -117,5 +117,5 @@ def _named(step: Step, scores: Floats) -> Named:
             [each.labelled_at_ms - each.time_ms if each else 0 for each in verdicts], np.int64
         ),
         scores=scores[rows],
-        alerts=np.column_stack([outcome.alerts[rows] for outcome in step.outcomes]),
+        alerts=np.column_stack([outcome.alerts[rows] for outcome in step.outcomes + step.frozen_outcomes]),
     )

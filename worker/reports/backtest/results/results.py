@@ -8,7 +8,7 @@ import numpy as np
 
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.sampling.delay import MATURE_SHARE, arrived_shares
-from ccrwatch.worker.jobs.backtest.replay import Replay
+from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
 from ccrwatch.worker.reports.backtest.results import behaviour
 from ccrwatch.worker.reports.backtest.results.detection import Detection, Json
 from ccrwatch.worker.reports.backtest.results.evidence import Evidence
@@ -17,6 +17,7 @@ from ccrwatch.worker.reports.words import counted, minute, percent
 FORMAT = 1
 _UNLIKE_TRAFFIC = 4.0  # times more, or fewer, records a day than the model's history had
 _FEW_CASES = 30
+_FROZEN_FIGURES = ("alerts", "alerts_per_day", "caught", "recall", "precision", "auc", "average_precision")
 
 
 def judge(replay: Replay, evidence: Evidence) -> Json:
@@ -72,6 +73,7 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "gained_on_first": int((is_caught & ~first_caught).sum()),
         "lost_on_first": int((~is_caught & first_caught).sum()),
         "by_type": detection.by_type(),
+        "if_frozen": _if_frozen(plan, evidence, name),
     }
     if evidence.drift_sample is None:
         return found
@@ -84,7 +86,7 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "calibration": detection.calibration(),
         "learning": behaviour.learning(run),
         "features": behaviour.top_features(model, run, evidence.leading_reasons[number]),
-        "drift": behaviour.drift(model, evidence.drift_sample.codes()),
+        "drift": behaviour.drift(model, evidence.drift_sample.codes()[:, plan.slots_of(model)].copy()),
         "examples": [
             {
                 "id": each.id,
@@ -99,6 +101,13 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
     }
 
 
+def _if_frozen(plan: Plan, evidence: Evidence, name: str) -> Json | None:
+    if name not in plan.if_frozen:
+        return None
+    overall = Detection(evidence, len(plan.models) + plan.if_frozen.index(name), 1 / plan.sampled).overall()
+    return {key: overall[key] for key in _FROZEN_FIGURES}
+
+
 def _immature_days(replay: Replay, evidence: Evidence, as_of_ms: int) -> set[int]:
     labelling, named, extents_ms = replay.plan.labelling, evidence.named, evidence.calendar.extents_ms
     if labelling.truth is not None or not labelling.labels.by_id:
@@ -110,7 +119,7 @@ def _immature_days(replay: Replay, evidence: Evidence, as_of_ms: int) -> set[int
 
 
 def _range_notes(replay: Replay, results: Json) -> list[str]:
-    plan, notes = replay.plan, [*replay.stream.notes(), *replay.plan.labelling.notes]
+    plan, notes = replay.plan, [*replay.stream.notes(), *replay.plan.labelling.notes, *replay.plan.notes]
     if replay.skipped:
         notes.append(
             f"Skipped {replay.skipped:,} records in the training range ({replay.training_ranges}); "
