@@ -106,3 +106,16 @@ def test_importing_the_package_and_its_help_loads_no_heavy_library():
         "print({'numpy', 'numba', 'polars', 'confluent_kafka'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
+
+
+def test_zoned_times_and_relative_dates_of_pandas_get_the_tables_scores(payments, tmp_path):
+    days = pl.when(pl.col("is_fraud") == 1).then(pl.col("age") % 9).otherwise(pl.col("age") * 7)
+    table = payments.with_columns(opened=pl.col("paid_at") - pl.duration(days=days, hours=5))
+    table.write_csv(tmp_path / "t.csv")
+    flags = "--id", "tx_id", "--time", "paid_at", "--label", "is_fraud", "-o", tmp_path / "r.json"
+    commands.ccrwatch("recipe", tmp_path / "t.csv", *flags)
+    model = ccrwatch.fit(table, recipe=tmp_path / "r.json", alerts_per_day=5)
+    assert "relative date" in model.recipe.kinds
+    frame = pd.read_csv(tmp_path / "t.csv", parse_dates=["paid_at", "opened"])
+    frame["paid_at"] = frame["paid_at"].dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata")
+    assert model.score(frame).tolist() == model.score(tmp_path / "t.csv").tolist()

@@ -61,4 +61,5 @@ def _as_model(learning: Learning) -> Model:
         rhythm=model.rhythm.scaled(trainer.traffic.records_per_day),
         logit_shares=trainer.budget.histogram / trainer.budget.histogram.sum(),
         training=replace(model.training, end_ms=now_ms, verdicts_until_ms=verdicts_until_ms),
+        origin=model.origin or model.sealed,
     )
