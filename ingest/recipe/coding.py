@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from ccrwatch.ingest.tables.columns import ColumnReader, texts
 from ccrwatch.ingest.tables.delimited import PLACE
 
 _FEW_CELLS = 10
+_REMEMBERED_LEVELS = 1 << 15
 
 
 @dataclass
@@ -44,6 +46,11 @@ class Coder:
             for slot, feature in enumerate(recipe.features)
             if isinstance(feature, Scale)
         }
+        self._level_codes = {  # the same levels turn up in every block
+            slot: lru_cache(_REMEMBERED_LEVELS)(feature.code)
+            for slot, feature in enumerate(recipe.features)
+            if not isinstance(feature, Scale)
+        }
         self._filled_cells = np.zeros(len(recipe.features), np.int64)
         self._misfits: dict[tuple[int, int], _Misfits] = {}  # by slot and code
 
@@ -53,7 +60,7 @@ class Coder:
             if isinstance(feature, Scale):
                 self._code_scale(feature, slot, frame, times_ms, by_slot[slot])
             else:
-                by_slot[slot] = _codes_of(feature.code, frame[self._columns[slot]])
+                by_slot[slot] = _codes_of(self._level_codes[slot], frame[self._columns[slot]])
                 for code in (UNSEEN_LEVEL, codes.TECHNICAL_ERROR):
                     self._tally(slot, code, frame, np.flatnonzero(by_slot[slot] == code))
             self._filled_cells[slot] += np.count_nonzero(by_slot[slot])

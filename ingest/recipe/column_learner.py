@@ -85,7 +85,7 @@ class ColumnLearner:
             return self._date(name, unit)
         if kind == TIME_OF_DAY:
             return self._scale(name, TIME_OF_DAY, self._reader.clock_s(self._frame, name).values)
-        if kind == NOMINAL and leaks.is_id_like(texts(column), self._table_rows):
+        if kind == NOMINAL and leaks.is_id_like(column.cast(pl.String), self._table_rows):
             raise _LeftOutError("it looks like an id. Name it with --id, or keep it with --nominal")
         return binning.boolean(name) if kind == BOOLEAN else self._nominal(name)
 

@@ -148,22 +148,34 @@ def _kind_of_numbers(name: str, values: Floats) -> tuple[str, str]:
     return NOMINAL if are_cards or np.abs(values).max() >= _LONG_INTEGER else NUMERIC, ""
 
 
+def _filled(column: pl.Series) -> pl.Series:
+    typed = texts(column)
+    return typed.filter(~typed.str.to_lowercase().is_in(list(MISSING)))
+
+
+def _probe(column: pl.Series) -> Counter[str]:
+    """Cells that hold a value, drawn at random since a fixed step may meet a cycle."""
+    random = np.random.default_rng(0)
+    if len(column) > 4 * _PROBED_CELLS:
+        filled = _filled(column.gather(random.integers(len(column), size=2 * _PROBED_CELLS)))
+        if len(filled) >= _PROBED_CELLS:
+            return Counter(filled.head(_PROBED_CELLS).to_list())
+    filled = _filled(column)
+    return Counter(filled.gather(random.permutation(len(filled))[: 2 * _PROBED_CELLS]).to_list())
+
+
 def _kind_of_text(column: pl.Series) -> tuple[str, str]:
-    filled = texts(column)
-    filled = filled.filter(~filled.str.to_lowercase().is_in(list(MISSING)))
-    if filled.is_empty():
+    if not (typed := _probe(column)):
         return NOMINAL, ""
-    step = len(filled) // _PROBED_CELLS
-    rows = np.random.default_rng(0).choice(len(filled), _PROBED_CELLS) if step > 1 else np.arange(len(filled))
-    typed = Counter(filled.gather(rows).to_list())  # at random, since a fixed step may meet a cycle
     if sum(count for text, count in typed.items() if "*" in mask_cards(text)) > typed.total() / 2:
         return NOMINAL, ""
     if _mostly(typed, lambda text: parse_number(text, None)):
+        filled = _filled(column)
         digits = filled.cast(pl.Float64, strict=False)
         kind = _kind_of_numbers(column.name, digits.to_numpy()) if not digits.has_nulls() else (NUMERIC, "")
         return (NOMINAL, "") if kind[0] != DATE and filled.str.contains(_DIGITS_AS_TEXT).any() else kind
     if all(level_key(text) in FLAGS for text in typed):
-        words = set(map(level_key, filled.unique().to_list()))
+        words = set(map(level_key, _filled(column.unique()).to_list()))
         flags = {FLAGS.get(word) for word in words}
         if flags == {True, False} or words <= {"true", "false"}:
             return BOOLEAN, ""
@@ -206,6 +218,7 @@ def _plausible_moment_ms(text: str) -> float:
 def _mostly(typed: Counter[str], parse: Callable[[str], float]) -> bool:
     """True if the cells that do not parse are few, or are a few words among many values."""
     dirt: Counter[str] = Counter()
+    most_dirt = _DIRTY_SHARE * typed.total()
     for text, count in typed.items():
         try:
             parse(text)
@@ -213,7 +226,9 @@ def _mostly(typed: Counter[str], parse: Callable[[str], float]) -> bool:
             pass
         except ValueError:
             dirt[text] = count
+            if len(dirt) > max(_MOST_WORDS, most_dirt):
+                return False
     clean = len(typed) - len(dirt)
     is_slip = dirt.total() == 1 and clean >= 2
     are_words = len(dirt) <= _MOST_WORDS and clean >= max(10, 3 * len(dirt))
-    return is_slip or are_words or dirt.total() <= _DIRTY_SHARE * typed.total()
+    return is_slip or are_words or dirt.total() <= most_dirt

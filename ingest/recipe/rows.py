@@ -9,7 +9,7 @@ import polars as pl
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.jit import Flags, Ints
-from ccrwatch.ingest.tables.cells import MISSING
+from ccrwatch.ingest.tables.cells import MISSING, as_text
 from ccrwatch.ingest.tables.columns import ColumnReader, texts
 from ccrwatch.ingest.tables.moments import SERIAL_ORIGIN_MS, DateStyle
 from ccrwatch.ingest.tables.numbers import label_key
@@ -55,10 +55,11 @@ def record_order(rows: int, times_ms: Ints | None, seed: int) -> Ints:
 
 def cases_of(reader: ColumnReader, frame: pl.DataFrame, column: str, positive: Sequence[str]) -> Flags:
     wanted = set(map(label_key, positive)) or {True}
-    typed = texts(frame[column])
+    typed = frame[column] if frame[column].dtype == pl.String else texts(frame[column])
+    typed = typed.fill_null("")
     cases = []
     for text in typed.unique(maintain_order=True).to_list():
-        key = label_key(text)
+        key = label_key(as_text(text))
         if not positive and not isinstance(key, bool) and key not in MISSING:
             cause = "is not 0 or 1, true or false, yes or no; name the label of a case with --positive"
             raise reader.cell_error(frame, column, (typed == text).arg_true()[0], cause)

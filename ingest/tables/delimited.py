@@ -72,8 +72,7 @@ class DelimitedFile:
         gathered: list[_Block] = []
         for block in self._blocks(BLOCK_CHARACTERS):
             wanted = lines[slice(*np.searchsorted(lines, [block.lines[0], block.lines[-1] + 1]))]
-            texts = block.data.split(b"\n")
-            picked = [texts[line] for line in (wanted - block.lines[0]).tolist()]
+            picked = _lines_at(block.data, wanted - block.lines[0])
             has_open_quote = b'"' in block.data and any(text.count(b'"') % 2 for text in picked)
             if gathered and (
                 has_open_quote or sum(len(part.data) for part in gathered) > 4 * BLOCK_CHARACTERS
@@ -95,8 +94,9 @@ class DelimitedFile:
             foot_characters = min(characters, _FOOT_CHARACTERS)
             ahead = stream.read(foot_characters)
             while ahead:
-                data = ahead.encode() + stream.read(characters - len(ahead)).encode()
-                data += self._rest_of_row(stream, data).encode()
+                parts = [ahead.encode(), stream.read(characters - len(ahead)).encode()]
+                quotes = sum(_count(part, '"') for part in parts if b'"' in part)
+                data = b"".join([*parts, self._rest_of_row(stream, quotes).encode()])
                 ahead = stream.read(foot_characters)
                 if len(ahead) < foot_characters:  # the last block, with all that is below the rows
                     data, ahead = self._without_foot(data + ahead.encode(), first_line), ""
@@ -110,10 +110,10 @@ class DelimitedFile:
             raise InputError(f"{self.path}: a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
         return line
 
-    def _rest_of_row(self, stream: TextIO, data: bytes) -> str:
+    def _rest_of_row(self, stream: TextIO, quotes: int) -> str:
         """A block ends at a line end outside quotes. A stray quote only makes it longer."""
         lines = [self._line(stream)]
-        quotes = lines[0].count('"') + (_count(data, '"') if b'"' in data else 0)
+        quotes += lines[0].count('"')
         characters = 0
         while quotes % 2 and lines[-1] and characters < MAX_ROW_CHARACTERS:
             lines.append(self._line(stream))
@@ -181,6 +181,12 @@ class DelimitedFile:
             ) from None
         frame = pl.DataFrame(rows, schema={str(column): pl.String for column in range(width)}, orient="row")
         return frame.with_columns(pl.Series(PLACE, places, pl.Int64))
+
+
+def _lines_at(data: bytes, places: Ints) -> list[bytes]:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    starts, stops = np.append(0, ends + 1)[places], np.append(ends, len(data))[places]
+    return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
 def _joined(blocks: list[_Block]) -> _Block:

@@ -15,6 +15,7 @@ _SEPARATORS = ",;\t|"
 _TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?(?:[",;\t|][\d\W]*)?$', re.IGNORECASE)
 _NOTE = re.compile(r"[*#(©]+ ?\w+ |[^\W\d][\w ]*: |(\S+ ){3}|-+ ?\w|(?i:end of )")
 _VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ TZ+-]*\)?")
+_RULED = re.compile(r"\s*([`=*_~])\1{2,}\s*|\x1a")
 _MOST_FOOT_LINES = 20
 
 
@@ -46,6 +47,9 @@ def foot_lines(lines: list[str], separator: str, width: int) -> int:
     for place in range(len(rows) - 1, -1, -1):
         row, line = rows[place], lines[start + place]
         if not row:
+            continue
+        if _RULED.fullmatch(line):
+            top = place
             continue
         above = [each for each in rows[:place] if len(each) == width and (width == 1 or any(each[1:]))]
         total = _TOTAL.match(line)

@@ -36,6 +36,7 @@ def test_text_is_read_in_any_usual_encoding_however_late_it_shows(tmp_path, monk
     "foot",
     [
         "Source: the ledger",
+        "=====\nEnd of report",
         "\n(41 rows affected)\n",
         "* amounts in euro,,\n",
         "Total,823,\n\nGenerated on January 3, 2025\nConfidential\n",
