@@ -4,27 +4,30 @@ Each value is read by itself, as the same cell of a table would be. Whole column
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Scale
+from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Feature, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import as_text
-from ccrwatch.ingest.tables.moments import DateStyle, parse_moment_ms
+from ccrwatch.ingest.tables.moments import DateOrder, DateStyle, parse_moment_ms
 from ccrwatch.ingest.tables.numbers import DecimalMark, parse_number
 
 Column = tuple[pl.Series, list[int]]  # and the rows of a wrong type, which are null in it
+WordCode = Callable[[str], int]  # of text that stands for a number, as `Scale.word_code`
 
 _LARGEST_TIME_MS = 2.0**53
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class Text:
             return pl.Series(values, dtype=pl.String), []
         if types == {int}:
             return pl.Series(list(map(str, values)), dtype=pl.String), []
-        texts = [value if type(value) is str else _scalar_text(value) for value in values]
-        wrong = [row for row, value in enumerate(values) if type(value) in (dict, list)]
+        texts = [value if type(value) is str else scalar_text(value) for value in values]
+        is_nested = bool(types & {dict, list})
+        wrong = [row for row, value in enumerate(values) if type(value) in (dict, list)] if is_nested else []
         return pl.Series(texts, dtype=pl.String), wrong
 
 
@@ -48,6 +52,7 @@ class Number:
 
     decimal: DecimalMark = "point"
     unit: str = ""
+    word_code: WordCode | None = None
 
     def column(self, values: list[Any]) -> Column:
         numbers, left = _plain_numbers(values, self.decimal)
@@ -59,22 +64,28 @@ class Number:
 class Time:
     """A Datetime column in UTC, from all that a table's time may be. A number counts the style's unit.
 
-    Without the style's order, 01/02/2025 is of a wrong type: its neighbours never decide it.
+    Unless `order_of` the text says which comes first, 01/02/2025 is of a wrong type: no neighbour decides it.
     """
 
     style: DateStyle = DateStyle()  # noqa: RUF009
+    order_of: Callable[[str], DateOrder | None] | None = None
+    word_code: WordCode | None = None
 
     def column(self, values: list[Any]) -> Column:
-        texts = values if set(map(type, values)) == {str} else [_scalar_text(each) or "" for each in values]
-        times_ms = plain_times_ms(texts, self.style.unit_ms or 0)
-        if self.style.origin_ms:  # the shortcut counts from 1970
-            times_ms[[text.isdigit() for text in texts]] += self.style.origin_ms
+        times_ms, wrong = self.times_ms(values)
+        return time_column(times_ms), wrong
+
+    def times_ms(self, values: list[Any]) -> tuple[Floats, list[int]]:
+        texts = values
+        if set(map(type, values)) != {str}:
+            texts = [value if type(value) is str else scalar_text(value) or "" for value in values]
+        times_ms = plain_times_ms(texts, self.style.unit_ms or 0, self.style.origin_ms)
         left = [row for row in np.flatnonzero(np.isnan(times_ms)).tolist() if values[row] is not None]
-        wrong = _read_rest(values, times_ms, left, self._time_ms)
-        return pl.Series(times_ms, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms")), wrong
+        return times_ms, _read_rest(values, times_ms, left, self._time_ms)
 
     def _time_ms(self, text: str) -> float:
-        time_ms = parse_moment_ms(text, self.style)
+        style = self.style._replace(order=self.order_of(text)) if self.order_of else self.style
+        time_ms = parse_moment_ms(text, style)
         if abs(time_ms) > _LARGEST_TIME_MS:
             raise ValueError(text)
         return time_ms
@@ -83,39 +94,33 @@ class Time:
 Field = Text | Number | Time
 
 
-def recipe_fields(recipe: Recipe, features: Iterable[Any] | None = None) -> dict[str, Field]:
+def recipe_fields(recipe: Recipe, features: Iterable[Feature] | None = None) -> dict[str, Field]:
     """The fields of a recipe's id, time and features, in the spelling of the recipe's own table.
 
     Pass `features` if only some are columns of the event. Add entities to the result as `Text()`.
     """
     fields: dict[str, Field] = {}
+    spelling = recipe.spelling
     for feature in recipe.features if features is None else features:
-        if not isinstance(feature, Scale) or feature.words or feature.kind == TIME_OF_DAY:
-            fields[feature.column] = Text()
+        name = feature.column
+        if not isinstance(feature, Scale) or feature.kind == TIME_OF_DAY:
+            fields[name] = Text()
         elif feature.kind == NUMERIC:
-            fields[feature.column] = Number(
-                recipe.spelling.decimal_of(feature.column) or "point", feature.unit
-            )
+            fields[name] = Number(spelling.decimal_of(name) or "point", feature.unit, feature.word_code)
         else:
-            fields[feature.column] = _time(recipe, feature.column, feature.date_style)
+            fields[name] = Time(feature.date_style, partial(spelling.date_order_of, name), feature.word_code)
     if recipe.id_column:
         fields[recipe.id_column] = Text()
-    if recipe.time_column:
-        fields[recipe.time_column] = _time(recipe, recipe.time_column, recipe.time_style)
+    if name := recipe.time_column or "":
+        fields[name] = Time(recipe.time_style, partial(spelling.date_order_of, name))
     return fields
 
 
-def is_record_time(column: pl.Series) -> Any:
-    """For each row of a `Time` column, whether a .ccr record can hold it."""
-    times_ms = column.to_physical().to_numpy()
-    return (times_ms >= FIRST_MS) & (times_ms <= LAST_MS)
+def time_column(times_ms: Floats) -> pl.Series:
+    return pl.Series(times_ms.astype("M8[ms]"))  # NaN becomes null
 
 
-def _time(recipe: Recipe, column: str, style: DateStyle) -> Time:
-    return Time(style._replace(order=recipe.date_order_by_column.get(column, recipe.date_order)))
-
-
-def _scalar_text(value: Any) -> str | None:
+def scalar_text(value: Any) -> str | None:
     if type(value) is int:
         return str(value)
     if value is None or type(value) in (dict, list):
@@ -125,17 +130,18 @@ def _scalar_text(value: Any) -> str | None:
 
 def _plain_numbers(values: list[Any], decimal: DecimalMark) -> tuple[Floats, list[int]]:
     """The numbers that need no thought, and the rows that are left."""
-    types = set(map(type, values))
-    try:
-        if types <= {float, int, NoneType}:
+    if set(map(type, values)) <= {float, int, NoneType}:
+        with suppress(OverflowError):
             return np.array(values, np.float64), []
-        numbers = np.array([each if type(each) in (float, int) else None for each in values], np.float64)
-    except OverflowError:  # an integer of over 308 digits, which is infinite in a table too
-        return _plain_numbers([float(str(each)) if type(each) is int else each for each in values], decimal)
-    if str in types and decimal == "point":
-        texts = pl.Series([each if type(each) is str else None for each in values], dtype=pl.String)
-        numbers = np.where(np.isnan(numbers), texts.cast(pl.Float64, strict=False).to_numpy(), numbers)
+    numbers = np.array([each if type(each) is float else _plain_number(each, decimal) for each in values])
     return numbers, [row for row in np.flatnonzero(np.isnan(numbers)).tolist() if values[row] is not None]
+
+
+def _plain_number(value: Any, decimal: DecimalMark) -> float:
+    if type(value) is int:
+        return float(str(value))  # one of over 308 digits is infinite, as in a table
+    is_plain = type(value) is str and decimal == "point" and _PLAIN_NUMBER.fullmatch(value)
+    return float(value) if is_plain else math.nan
 
 
 def _read_rest(values: list[Any], out: Floats, rows: list[int], parse: Callable[[str], float]) -> list[int]:
@@ -150,6 +156,6 @@ def _read_rest(values: list[Any], out: Floats, rows: list[int], parse: Callable[
         except (ValueError, OverflowError):
             return None
 
-    readings = [reading(_scalar_text(values[row])) for row in rows]
+    readings = [reading(scalar_text(values[row])) for row in rows]
     out[rows] = [math.nan if each is None else each for each in readings]
     return [row for row, each in zip(rows, readings, strict=True) if each is None]

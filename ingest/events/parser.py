@@ -1,6 +1,7 @@
 """A batch of message values as a table's frame."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import polars as pl
 
 from ccrwatch.ingest import codes
 from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.events.fields import Field, Text, Time, is_record_time
+from ccrwatch.ingest.events.fields import Field, Text, Time, scalar_text, time_column
 from ccrwatch.ingest.events.objects import NotAnEventError, ObjectDecoder
 from ccrwatch.ingest.events.registry import Registry
-from ccrwatch.ingest.jit import Bytes, Ints
+from ccrwatch.ingest.jit import Bytes, Floats, Ints
 from ccrwatch.ingest.tables.cells import PADDING
 from ccrwatch.ingest.tables.delimited import PLACE
 
@@ -26,12 +28,18 @@ class Events(NamedTuple):
     reasons: dict[int, str]  # by place, why a message is not an event
     missing: dict[str, Ints]  # by field, the frame's rows where it is absent, null, or reads as no value
     wrong: dict[str, Ints]  # by field, the rows where it has a wrong type; these too are null in the frame
+    words: dict[str, dict[int, int]]  # by field and row, the code of a word in place of a number, as NO_HIT
 
-    def mark_wrong(self, row_codes: Bytes, columns: Sequence[str]) -> None:
-        """After encoding the frame, make wrong types technical errors. `columns` names each slot."""
+    def mark_unreadable(self, row_codes: Bytes, columns: Sequence[str]) -> None:
+        """After encoding the frame, give words their codes and make wrong types technical errors.
+
+        `columns` names each slot of `row_codes`.
+        """
         for slot, column in enumerate(columns):
             if len(rows := self.wrong.get(column, _NO_ROWS)):
                 row_codes[rows, slot] = codes.TECHNICAL_ERROR
+            if words := self.words.get(column):
+                row_codes[list(words), slot] = list(words.values())
 
 
 class EventParser:
@@ -56,6 +64,8 @@ class EventParser:
     ) -> None:
         self._fields = {id_field: Text(), time_field: Time(), **fields}
         self._id_field, self._time_field, self._id_bytes = id_field, time_field, id_bytes
+        time = self._fields[time_field]
+        self._time = time if isinstance(time, Time) else Time()
         self._registry = registry
         try:
             self._decoder = ObjectDecoder(self._fields, registry.as_json if registry else _refuse_framed)
@@ -69,29 +79,36 @@ class EventParser:
         objects, reasons = self._decoder.decode(values)
         places = np.delete(np.arange(len(values)), list(reasons)) if reasons else np.arange(len(values))
         ids, id_faults = self._ids(objects)
-        times, time_faults = self._times(objects)
+        times_ms, time_faults = self._times_ms(objects)
         if faults := time_faults | id_faults:
             reasons |= {int(places[row]): fault for row, fault in faults.items()}
-            kept = np.delete(np.arange(len(objects)), list(faults))
-            objects, places = [objects[row] for row in kept.tolist()], places[kept]
-            ids, times = ids.gather(kept), times.gather(kept)
+            is_event = np.ones(len(objects), np.bool_)
+            is_event[list(faults)] = False
+            objects, ids = (list(compress(each, is_event.tolist())) for each in (objects, ids))
+            places, times_ms = places[is_event], times_ms[is_event]
 
-        columns = {self._id_field: ids, self._time_field: times}
+        columns = {self._id_field: pl.Series(ids, dtype=pl.String), self._time_field: time_column(times_ms)}
         missing, wrong = dict.fromkeys(self._fields, _NO_ROWS), dict.fromkeys(self._fields, _NO_ROWS)
+        words = {}
         for name, field in self._fields.items():
-            if name not in columns:
-                columns[name], wrong_rows = field.column(self._decoder.values(objects, name))
-                if columns[name].has_nulls():
-                    is_missing = columns[name].is_null().to_numpy(writable=True)
-                    is_missing[wrong_rows] = False
-                    missing[name], wrong[name] = np.flatnonzero(is_missing), np.array(wrong_rows, np.int64)
+            if name in columns:
+                continue
+            cells = self._decoder.values(objects, name)
+            columns[name], unreadable = field.column(cells)
+            if columns[name].null_count() > len(unreadable):
+                is_missing = columns[name].is_null().to_numpy(writable=True)
+                is_missing[unreadable] = False
+                missing[name] = np.flatnonzero(is_missing)
+            if unreadable:
+                words[name] = _word_codes(field, cells, unreadable)
+                wrong[name] = np.array([row for row in unreadable if row not in words[name]], np.int64)
         frame = pl.DataFrame(columns | {PLACE: pl.Series(places)})
-        return Events(frame, dict(sorted(reasons.items())), missing, wrong)
+        return Events(frame, dict(sorted(reasons.items())), missing, wrong, words)
 
-    def _ids(self, objects: list[Any]) -> tuple[pl.Series, dict[int, str]]:
+    def _ids(self, objects: list[Any]) -> tuple[list[str], dict[int, str]]:
         values = self._decoder.values(objects, self._id_field)
         if set(map(type, values)) != {str}:
-            values = Text().column(values)[0].fill_null("").to_list()
+            values = [each if type(each) is str else scalar_text(each) or "" for each in values]
         joined, lengths = "".join(values), set(map(len, values))
         is_plain = joined.isascii() and joined.isprintable() and " " not in joined
         faults = {}
@@ -104,17 +121,24 @@ class EventParser:
                     faults[row] = f"its id, {self._id_field!r}, is longer than {self._id_bytes} characters"
                 elif not (value.isascii() and value.isprintable()):
                     faults[row] = f"its id, {self._id_field!r}, is not printable ASCII"
-        return pl.Series(values, dtype=pl.String), faults
+        return values, faults
 
-    def _times(self, objects: list[Any]) -> tuple[pl.Series, dict[int, str]]:
+    def _times_ms(self, objects: list[Any]) -> tuple[Floats, dict[int, str]]:
         values = self._decoder.values(objects, self._time_field)
-        times, _ = self._fields[self._time_field].column(values)
-        return times, {
+        times_ms, _ = self._time.times_ms(values)
+        return times_ms, {
             row: f"it lacks its time, {self._time_field!r}"
             if values[row] in (None, "")
             else f"its time, {self._time_field!r}, is not one such as 2025-01-31T09:30:00Z"
-            for row in np.flatnonzero(~is_record_time(times)).tolist()
+            for row in np.flatnonzero(~((times_ms >= FIRST_MS) & (times_ms <= LAST_MS))).tolist()
         }
+
+
+def _word_codes(field: Field, cells: list[Any], rows: list[int]) -> dict[int, int]:
+    if isinstance(field, Text) or field.word_code is None:
+        return {}
+    found = {row: field.word_code(cells[row].strip(PADDING)) for row in rows if type(cells[row]) is str}
+    return {row: code for row, code in found.items() if code != codes.TECHNICAL_ERROR}
 
 
 def _refuse_framed(_: bytes) -> bytes:

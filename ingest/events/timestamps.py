@@ -9,14 +9,14 @@ _MONTH_STARTS = np.arange("1900-01", "2200-02", dtype="M8[M]").astype("M8[D]").a
 _DASH, _COLON, _POINT, _PLUS, _SPACE, _T, _Z, _ZERO = b"-:.+ TZ0"
 
 
-def plain_times_ms(texts: list[str], unit_ms: int) -> Floats:
+def plain_times_ms(texts: list[str], unit_ms: int, origin_ms: int = 0) -> Floats:
     """As `moments.parse_moment_ms` for whole numbers and RFC 3339 times, and NaN for any other text."""
     joined = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
-    return _times_ms(joined, np.fromiter(map(len, texts), np.int64, len(texts)), unit_ms)
+    return _times_ms(joined, np.fromiter(map(len, texts), np.int64, len(texts)), unit_ms, origin_ms)
 
 
 @kernel
-def _times_ms(joined: Bytes, lengths: Ints, unit_ms: int) -> Floats:
+def _times_ms(joined: Bytes, lengths: Ints, unit_ms: int, origin_ms: int) -> Floats:
     times_ms, start = np.full(len(lengths), np.nan), 0
     for row, length in enumerate(lengths):
         text = joined[start : start + length]
@@ -28,7 +28,7 @@ def _times_ms(joined: Bytes, lengths: Ints, unit_ms: int) -> Floats:
             if count < 0:
                 continue
             if unit_ms and float(count) * unit_ms < 2.0**53:
-                times_ms[row] = count * unit_ms
+                times_ms[row] = count * unit_ms + origin_ms
             elif not unit_ms and length in (10, 13):
                 times_ms[row] = count * 1000 if length == 10 else count
     return times_ms

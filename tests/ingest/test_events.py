@@ -1,12 +1,14 @@
 import json
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from ccrwatch.ingest import codes
+from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.events.fields import Number, Text, Time, recipe_fields
 from ccrwatch.ingest.events.objects import MAX_DEPTH, MAX_EVENT_BYTES
 from ccrwatch.ingest.events.parser import EventParser
@@ -17,7 +19,7 @@ from ccrwatch.ingest.recipe.features import BOOLEAN, NOMINAL, NUMERIC, Levels, S
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
-from ccrwatch.ingest.tables.moments import DateStyle, parse_moment_ms
+from ccrwatch.ingest.tables.moments import SERIAL_ORIGIN_MS, DateStyle, parse_moment_ms
 from ccrwatch.ingest.tables.table import Table
 
 PARSER = EventParser({"amount": Number(), "card.number": Text(), "opened": Time()}, "id", "at")
@@ -123,7 +125,7 @@ def test_the_shortcut_for_times_agrees_with_a_tables_cell(unit_ms):
 
 RECIPE = Recipe(
     (
-        Scale("amount", NUMERIC, {}, {1: 0.0, 2: 1.3, 3: 1000.0}, 5000.0),
+        Scale("amount", NUMERIC, {}, {1: 0.0, 2: 1.3, 3: 1000.0}, 5000.0, words={211: "NO_HIT"}),
         Levels("mcc", NOMINAL, {1: ["5411"], 2: ["007"]}),
         Levels("online", BOOLEAN, {1: ["false"], 2: ["true"]}),
     ),
@@ -139,6 +141,7 @@ def test_a_table_sent_as_events_gets_the_tables_codes(tmp_path, suffix):
         path.write_text(
             "id;At;amount;mcc;online\n1;13/01/2025 10:00;1.234,50;5411;yes\n2;01/02/2025 10:00;1,25;007;0\n"
             "3;01/02/2025 10:00;oops;7;\n4;01/02/2025 10:00;inf;;maybe\n5;01/02/2025 10:00;;5411;no\n"
+            "6;01/02/2025 10:00;no_hit;5411;no\n"
         )
     else:
         columns = {
@@ -152,7 +155,20 @@ def test_a_table_sent_as_events_gets_the_tables_codes(tmp_path, suffix):
     frame, fields = next(reader.table.frames()), recipe_fields(RECIPE)
     events = EventParser(fields, "id", "at").parse(event_values(reader, frame, fields))
     row_codes = Coder(reader, RECIPE).codes(events.frame, None)
-    events.mark_wrong(row_codes, RECIPE.feature_names)
+    events.mark_unreadable(row_codes, RECIPE.feature_names)
     assert row_codes.tolist() == Coder(reader, RECIPE).codes(frame, None).tolist()
     assert (codes.TECHNICAL_ERROR in row_codes[:, 0]) == (suffix == "csv")
+    assert (211 in row_codes[:, 0]) == (suffix == "csv")
+    assert events.wrong["amount"].tolist() == ([2] if suffix == "csv" else [])
     assert events.frame["at"].dt.epoch("s").to_list()[:2] == [1736762400, 1738404000]
+
+
+def test_dates_are_read_as_the_recipes_table_spelled_them():
+    def day(value, **spelling):
+        parser = EventParser(recipe_fields(replace(RECIPE, **spelling)), "id", "at")
+        return str(parser.parse([event(at=value)]).frame["at"][0].date())
+
+    assert day("01/02/2025", date_order="month-first") == "2025-01-02"
+    assert day("01.02.2025", date_order="month-first") == "2025-02-01"
+    assert day(45658, time_unit_ms=DAY_MS, time_origin_ms=SERIAL_ORIGIN_MS) == "2025-01-01"
+    assert PARSER.parse([event(at="01/02/2025"), event(at="13/02/2025")]).frame[PLACE].to_list() == [1]
