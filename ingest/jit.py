@@ -24,11 +24,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile without fastmath, so that every x86 CPU gives the same bits."""
+    return _compile(function)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel that makes no array, so it can be inlined and skip the costly counting of references."""
+    return _compile(function, forceinline=True, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
     chosen = numba.config.CACHE_DIR
     folder = _cache_folder(chosen, Path(function.__code__.co_filename).parent)
     numba.config.CACHE_DIR = folder or ""  # read once, as the function is decorated
     try:
-        return cast(Function, numba.njit(cache=folder is not None, nogil=True, error_model="numpy")(function))
+        compiler = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
+        return cast(Function, compiler(function))
     finally:
         numba.config.CACHE_DIR = chosen
 

@@ -48,7 +48,7 @@ def parse_stamps(stamps: Bytes, time_format: str, zone: str) -> tuple[Ints, Flag
         return _parse_counts(stamps, EPOCH_UNITS_MS[time_format])
     times_ms, is_sound = _parse_calendar(stamps.copy(), _plan(time_format, stamps.shape[1]))
     if zone != "UTC":
-        times_ms[is_sound] -= _offsets_ms(times_ms[is_sound], zone, are_local=True)
+        times_ms[is_sound] -= zone_offsets_ms(times_ms[is_sound], zone, are_local=True)
     return times_ms, is_sound
 
 
@@ -59,7 +59,7 @@ def format_stamps(times_ms: Ints, time_format: str, zone: str, time_bytes: int) 
         counts = times_ms // EPOCH_UNITS_MS[time_format]
         return (counts[:, None] // _place_values(time_bytes) % 10 + _ZERO).astype(np.uint8)
     if zone != "UTC":
-        times_ms = times_ms + _offsets_ms(times_ms, zone, are_local=False)
+        times_ms = times_ms + zone_offsets_ms(times_ms, zone, are_local=False)
     days = (times_ms // DAY_MS).astype("datetime64[D]")
     months = days.astype("datetime64[M]").astype(np.int64)
     return _write_calendar(
@@ -152,7 +152,7 @@ def _parse_counts(stamps: Bytes, unit_ms: int) -> tuple[Ints, Flags]:
     return np.where(is_sound, counts, 0) * unit_ms, is_sound
 
 
-def _offsets_ms(times_ms: Ints, zone: str, are_local: bool) -> Ints:
+def zone_offsets_ms(times_ms: Ints, zone: str, are_local: bool) -> Ints:
     inside = np.clip(times_ms, FIRST_MS + 2 * DAY_MS, LAST_MS - 2 * DAY_MS)
     steps, step_of_row = np.unique(inside // _OFFSET_STEP_MS, return_inverse=True)
     rules = ZoneInfo(zone)
