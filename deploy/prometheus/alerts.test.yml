@@ -224,7 +224,7 @@ tests:
         alertname: CcrwatchSnapshotOld
         exp_alerts:
           - exp_labels: {job: ccrwatch, severity: warning}
-            exp_annotations: {summary: "A shard has gone an hour without a snapshot."}
+            exp_annotations: {summary: "A partition has gone an hour without a snapshot."}
 
   - name: a model is skipped
     interval: 1m
@@ -345,3 +345,16 @@ tests:
         exp_alerts:
           - exp_labels: {job: ccrwatch, was: constant, severity: info}
             exp_annotations: {summary: "Features that the fit set aside as constant no longer are."}
+
+  - name: the learner is silent for longer than a takeover
+    interval: 1m
+    input_series:
+      - {series: 'ccrwatch_update_age_seconds{job="ccrwatch"}', values: 0+60x10}
+      - {series: 'ccrwatch_update_age_seconds{job="ccrwatch-calm"}', values: 3 60 130 2x8}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CcrwatchUpdateOld}
+      - eval_time: 7m
+        alertname: CcrwatchUpdateOld
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, severity: warning}
+            exp_annotations: {summary: "The learner is silent, so scores and the threshold no longer follow the traffic."}
