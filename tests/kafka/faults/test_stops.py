@@ -172,7 +172,7 @@ def test_input_that_expired_unscored_is_a_recorded_gap(night):
     )
     ids = night.ids_of[partition]
     assert scored(night, partition) == ids[:SCORED] + ids[SCORED + 10 :]
-    gap = night.deployment.journal()[partition][-1]
+    (gap,) = [entry for entry in night.deployment.journal()[partition] if entry["kind"] == "gap"]
     assert (gap["kind"], gap["subject"], gap["offset"]) == ("gap", SCORED, SCORED + 10)
 
 

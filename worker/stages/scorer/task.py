@@ -31,7 +31,7 @@ from ccrwatch.worker.stages.scorer.snapshots import (
     snapshot_messages,
 )
 
-_RECORDS_AN_ENTRY = 2000  # what an update costs to replay, roughly
+_ENTRIES_A_SNAPSHOT = 100  # a replay reads each update from its topic
 _log = logging.getLogger("ccrwatch")
 
 
@@ -85,7 +85,9 @@ class ScorerTask(Task):
             self._reported = state
         assert self._snapshot
         is_old = time.time() - self._snapshot.taken_ms / 1000 >= self._settings.snapshot_seconds
-        if self._unsaved_records >= (1 if is_old or is_leaving else self._settings.snapshot_records):
+        records, entries = self._unsaved
+        is_long = records >= self._settings.snapshot_records or entries >= _ENTRIES_A_SNAPSHOT
+        if is_long or ((records or entries) and (is_old or is_leaving)):
             self._take_snapshot(view)
 
     def bookmark(self) -> Bookmark:
@@ -108,7 +110,7 @@ class ScorerTask(Task):
 
     def committed(self) -> None:
         assert self._snapshot
-        self._metrics.committed(self._scoring, self._tally, self._snapshot, self._unsaved_records > 0)
+        self._metrics.committed(self._scoring, self._tally, self._snapshot, any(self._unsaved))
         self._tally = Tally()
 
     def close(self) -> None:
@@ -190,11 +192,11 @@ class ScorerTask(Task):
         return self._intake.end - self._position.next_offset
 
     @property
-    def _unsaved_records(self) -> int:
-        """The work of replaying from the last snapshot, in records."""
+    def _unsaved(self) -> tuple[int, int]:
+        """The records and journal entries that a restore would replay."""
         assert self._snapshot
-        entries = self._position.entries - self._snapshot_entries
-        return self._position.next_offset - self._snapshot.next_offset + entries * _RECORDS_AN_ENTRY
+        position = self._position
+        return position.next_offset - self._snapshot.next_offset, position.entries - self._snapshot_entries
 
     def _end_of_a_long_dead_run(self, parsed: Parsed) -> int | None:
         run, sound_before = self._position.dead_run, 0
