@@ -53,6 +53,8 @@ def plain_numbers(column: pl.Series) -> Floats | None:
     parsed = column.cast(pl.Float64, strict=False)
     if not parsed.null_count() == column.null_count() < len(column):
         return None
+    if _are_codes(column, parsed):
+        return None
     values = parsed.to_numpy()
     return (
         values
@@ -148,6 +150,13 @@ def _kind_of_numbers(name: str, values: Floats) -> tuple[str, str]:
     return NOMINAL if are_cards or np.abs(values).max() >= _LONG_INTEGER else NUMERIC, ""
 
 
+def _are_codes(typed: pl.Series, numbers: pl.Series) -> bool:
+    """Versions 1.1 and 1.10 are two, and so are the codes 1E2 and 10E1."""
+    return bool(_CODE_WORDS.intersection(name_words(typed.name)[-1:])) and (
+        typed.str.strip_suffix(".0").n_unique() > numbers.n_unique()
+    )
+
+
 def _filled(column: pl.Series) -> pl.Series:
     typed = texts(column)
     return typed.filter(~typed.str.to_lowercase().is_in(list(MISSING)))
@@ -172,6 +181,8 @@ def _kind_of_text(column: pl.Series) -> tuple[str, str]:
     if _mostly(typed, lambda text: parse_number(text, None)):
         filled = _filled(column)
         digits = filled.cast(pl.Float64, strict=False)
+        if not digits.has_nulls() and _are_codes(filled, digits):
+            return NOMINAL, ""
         kind = _kind_of_numbers(column.name, digits.to_numpy()) if not digits.has_nulls() else (NUMERIC, "")
         return (NOMINAL, "") if kind[0] != DATE and filled.str.contains(_DIGITS_AS_TEXT).any() else kind
     if all(level_key(text) in FLAGS for text in typed):
@@ -230,5 +241,5 @@ def _mostly(typed: Counter[str], parse: Callable[[str], float]) -> bool:
                 return False
     clean = len(typed) - len(dirt)
     is_slip = dirt.total() == 1 and clean >= 2
-    are_words = len(dirt) <= _MOST_WORDS and clean >= max(10, 3 * len(dirt))
+    are_words = len(dirt) <= _MOST_WORDS and clean >= max(6, 2 * len(dirt))
     return is_slip or are_words or dirt.total() <= most_dirt

@@ -16,7 +16,7 @@ from ccrwatch.ingest.times import format_time
 
 _PROBED_ROWS = 1000
 # Cells that could be misread, the likeliest first: 3.000, a negative in words or brackets, any with a digit.
-_TELLING = (f"^[^0-9]*{EITHER_MARK}[^0-9]*$", r"(?i)[0-9].*([-)]|d[rb]?)$", "[0-9]", ".")
+_TELLING = (f"^[^0-9]*{EITHER_MARK}[^0-9]*$", r"(?i)[0-9].*([-)]|d[rb]?)$", "[1-9]", ".")
 
 
 class Reading(NamedTuple):

@@ -176,9 +176,10 @@ class DelimitedFile:
                     places.append(line)
                 line = lines[reader.line_num]
         except csv.Error as error:
-            raise InputError(
-                f"{self.path}: line {line:,}: a quote is out of place or never closed ({error})"
-            ) from None
+            cause = f"a quote is out of place or never closed ({error})"
+            if "field limit" in str(error):
+                cause = f"a cell is over {csv.field_size_limit():,} characters, or a quote is open"
+            raise InputError(f"{self.path}: line {line:,}: {cause}") from None
         frame = pl.DataFrame(rows, schema={str(column): pl.String for column in range(width)}, orient="row")
         return frame.with_columns(pl.Series(PLACE, places, pl.Int64))
 

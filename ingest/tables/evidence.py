@@ -41,12 +41,16 @@ def count_marks(frame: pl.DataFrame, columns: list[str], only_bare: bool) -> dic
     if not columns:
         return {}
     typed = pl.concat([frame[name] for name in columns]).str.strip_chars().fill_null("")
-    before, after = _BARE if only_bare else _AROUND
+    is_marked = typed.str.contains("[.,]")  # the others show nothing, and are most cells
+    owners = np.flatnonzero(is_marked.to_numpy()) // frame.height
+    typed = typed.filter(is_marked)
+    before, after = _BARE if only_bare or not typed.str.contains("[^-+0-9.,]").any() else _AROUND
     point, comma, either = (
-        typed.str.contains(f"^{before}({digits}){after}$").to_numpy().reshape(len(columns), -1)
+        typed.str.contains(f"^{before}({digits}){after}$").to_numpy()
         for digits in (_WITH_POINT, _WITH_COMMA, EITHER_MARK)
     )
-    counts = np.stack([point & ~either, comma & ~either, either]).sum(axis=2).T.tolist()
+    shown = (point & ~either, comma & ~either, either)
+    counts = np.stack([np.bincount(owners[cells], minlength=len(columns)) for cells in shown]).T.tolist()
     return {name: Marks(*count) for name, count in zip(columns, counts, strict=True)}
 
 

@@ -156,6 +156,10 @@ def test_a_date_feature_gets_the_codes_of_the_plain_dates(run, spell):
     assert spelled.codes == run({"at": TIMES, "birth_date": days}, time_column="at").codes
 
 
+def test_versions_that_are_one_number_stay_apart(run):
+    assert len(set(run({"app_version": [f"1.{row % 12}" for row in ROWS]}).codes[0])) == 12
+
+
 def test_codes_are_not_taken_for_dates(run):
     columns = {
         "sort_code": [f"20-11-{40 + row % 9}" for row in ROWS],
