@@ -42,10 +42,13 @@ def test_the_worker_a_topic_backtest_and_a_file_backtest_agree(
     groups = deployment.cluster.admin.list_consumer_groups().result().valid
     assert deployment.name not in [group.group_id for group in groups]
 
+    # A worker takes its updates when they come, so only a frozen model's scores must be the same.
+    deployment.ccrwatch("promote", bank.model, "--frozen")
     deployment.start()
     deployment.drain()
-    live = {event["id"]: (event["score"], event["alert"]) for event in deployment.events()}
-    assert live == dict(zip(files.ids, zip(files.scores, files.alerts, strict=True), strict=True))
+    frozen = backtest(tmp_path, bank.live, *flags, "--frozen", results=False)
+    live = {event["id"]: event["score"] for event in deployment.events()}
+    assert live == dict(zip(frozen.ids, frozen.scores, strict=True))
 
 
 def test_a_range_of_times_or_offsets_equals_the_same_cut_of_the_file(deploy, bank, tmp_path):

@@ -40,7 +40,7 @@ class Plan:
 
     @property
     def features(self) -> int:
-        return max(self.slots_of(model).stop for model in self.models.values())
+        return max(int(self.slots_of(model).stop) for model in self.models.values())
 
     @property
     def if_frozen(self) -> list[str]:

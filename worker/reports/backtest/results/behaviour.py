@@ -29,7 +29,7 @@ def learning(run: Lockstep) -> list[Json]:
 
 def top_features(model: Model, run: Lockstep, leading_reasons: Counter[str]) -> list[Json]:
     fitted = model.new_learner()
-    names = [*model.feature_names, *fitted.formulas]
+    names = [*model.feature_names, *fitted.predictor.formulas]
     before = _shares(fitted.summary().importance)
     after = _shares(run.trainer.learner.summary().importance)
     return [
