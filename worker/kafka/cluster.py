@@ -27,6 +27,7 @@ _LEADER_MOVING = (
     KafkaError.FENCED_LEADER_EPOCH,
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError._TRANSPORT,
+    KafkaError._NOENT,  # the client has found no leader yet
 )
 
 
