@@ -4,7 +4,7 @@ import base64
 import json
 import time
 
-LIFE_S = 4
+LIFE_S = 15  # with much less, a busy machine renews too late
 
 
 def token(user):

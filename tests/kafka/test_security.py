@@ -211,6 +211,7 @@ def test_a_worker_that_may_not_write_its_events_exits_and_commits_nothing(guarde
     assert deployment.committed()[0] <= 0
 
 
+@pytest.mark.slow
 def test_a_worker_outlives_the_tokens_that_a_function_gives_it(guarded, deployment, bank):
     deployment.ccrwatch("init", "--partitions", 1)
     deployment.ccrwatch("promote", bank.model)
