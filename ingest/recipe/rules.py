@@ -21,6 +21,7 @@ from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import encode
 from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.files import read_limited
 from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.ingest.recipe.features import (
     BOOLEAN,
@@ -218,10 +219,9 @@ def recipe_beside(ccr_path: Path | str) -> Path:
 
 
 def read_recipe(path: Path | str) -> Recipe:
-    if Path(path).stat().st_size > MAX_RECIPE_BYTES:
-        raise InputError(f"{path}: not a recipe: over the limit of {MAX_RECIPE_BYTES >> 20} MiB")
+    content = read_limited(path, MAX_RECIPE_BYTES, "a recipe")
     try:
-        return Recipe.from_json(Path(path).read_text(encoding="utf-8-sig"))
+        return Recipe.from_json(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not a recipe: not UTF-8 text") from None
     except InputError as error:

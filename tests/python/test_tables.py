@@ -79,6 +79,7 @@ def test_models_of_different_recipes_share_a_report_and_each_does_what_it_does_a
         ({"colour": 1}, "no option 'colour'"),
         ({"method": "thesis", "radius": -1}, "--lambda: -1.0 is not in the range"),
         ({"features": "/dev/zero"}, "too large to be a features file"),
+        ({"recipe": "/dev/zero"}, "too large to be a recipe"),
         ({"layout": "/dev/zero"}, "too large to be a layout"),
     ],
 )
