@@ -15,7 +15,7 @@ from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.history import Events, History, Specification, Verdicts
 
 SPECIFICATION = Specification(("card", "merchant"), "amount")
-BATCH, DAYS, CASE_EVERY, START_MS = 30_000, 60, 200, 1_735_689_600_000
+BATCH, DAYS, CASE_EVERY, START_MS = 12_000, 60, 200, 1_735_689_600_000
 WINDOWS, CASE_DAYS = ("1h", "1d", "7d", "30d"), (1, 7, 30)
 
 

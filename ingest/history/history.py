@@ -22,7 +22,7 @@ SLICE_BYTES = 512 << 10
 _ID_PERIODS = 100  # ids expire in this many steps
 _ID_ROW = row_type(("spare", "<u4"))
 _IDS = ("ids",)
-_CHUNK = 6000  # events whose measures fit in the CPU's cache
+_CHUNK = 3000  # events whose measures fit in the CPU's cache
 _EPOCH_WEEKDAY = 3
 
 
@@ -52,7 +52,7 @@ class History:
             self._tables["cases", column] = Rows(cases.CASE_ROW, FORGET_DAYS)
             self._tables["totals", column] = Rows(cases.TOTALS_ROW, FORGET_DAYS)
         for pair in specification.pairs:
-            self._tables["pairs", *pair] = Rows(pairs.PAIR_ROW, FORGET_DAYS)
+            self._tables["pairs", *pair] = Rows(pairs.PAIR_ROW, FORGET_DAYS, headroom=1.0)
 
     @property
     def events(self) -> int:
@@ -105,7 +105,7 @@ class History:
         return features.T, is_resent
 
     def take_changes(self) -> bytes:
-        """The clock, and the rows that have changed since the last call: about 330 bytes for an event
+        """The clock, and the rows that have changed since the last call: about 300 bytes for an event
         with two entities, and less where entities recur."""
         return self._pack({name: table.take_changed() for name, table in self._tables.items()})
 

@@ -18,6 +18,7 @@ ABSENT = -1
 _FIRST_CAPACITY = 64
 _PLACES_PER_ROW = 2
 _READ_AHEAD = 256
+_MOVED_AT_ONCE = 1 << 18
 _HALF = np.uint64(32)
 _STAMP_BITS = np.uint64(0xFFFFFFFF)
 
@@ -31,7 +32,7 @@ class Lookup(NamedTuple):
     """A table as kernels take it, whatever its type of row. It is valid until the table is next used."""
 
     words: Keys  # [row, word]
-    index: NDArray[np.uint32]  # open addressing, in the order of the keys: a row's number plus one
+    buckets: NDArray[np.uint32]  # the index, open-addressed in key order: a row's number plus one
     is_changed: Flags
     used: Ints  # one number
     lifetime: int
@@ -75,9 +76,7 @@ class Rows:
             self._index = np.zeros(capacity * _PLACES_PER_ROW, np.uint32)
             _reindex(self._lookup())
         if len(self) + extra > len(self._words):
-            # In place and in small steps: the system moves pages, and never holds two copies.
-            rows = len(self) + extra + len(self) // 32
-            self._words.resize((rows, self._words.shape[1]), refcheck=False)
+            self._move(2 * (len(self) + extra))
         return self._lookup()
 
     def find(self, keys: Keys, stamps: Ints) -> Found:
@@ -105,20 +104,30 @@ class Rows:
         """
         _put(self.make_room(max(len(words), expected - len(self)), stamp), words)
 
+    def _move(self, rows: int) -> None:
+        """To a larger array, which takes memory only as it is written. The old one shrinks meanwhile."""
+        old, width = self._words, self._words.shape[1]
+        self._words, stop = np.zeros((rows, width), np.uint64), len(self)
+        while stop > 0:
+            start = max(stop - _MOVED_AT_ONCE, 0)
+            self._words[start:stop] = old[start:stop]
+            old.resize((max(start, 1), width), refcheck=False)
+            stop = start
+
     def _lookup(self) -> Lookup:
         return Lookup(self._words, self._index, self._is_changed, self._used, self._lifetime)
 
 
 @inner_kernel
 def live_slot(table: Lookup, key: np.uint64, stamp: int) -> int:
-    slot = int(np.int64(table.index[_place(table.words, table.index, key)])) - 1
+    slot = int(np.int64(table.buckets[_place(table.words, table.buckets, key)])) - 1
     return ABSENT if slot == ABSENT or _has_expired(table.words[slot, 1], stamp, table.lifetime) else slot
 
 
 @inner_kernel
 def claim(table: Lookup, key: np.uint64, stamp: int) -> tuple[int, bool]:
     """The key's slot, stamped and marked as changed, and whether its row is to be cleared."""
-    words, index = table.words, table.index
+    words, index = table.words, table.buckets
     place = _place(words, index, key)
     is_new = index[place] == 0
     if is_new:
@@ -158,7 +167,7 @@ def _claim_each(table: Lookup, keys: Keys, stamps: Ints, found: Found) -> None:
         stop = min(start + _READ_AHEAD, len(keys))
         # These two loops only fill the cache. They have no branches, so their waits for memory overlap.
         for row in range(start, stop):
-            slots[row] = table.index[_home(keys[row], len(table.index))]
+            slots[row] = table.buckets[_home(keys[row], len(table.buckets))]
         for row in range(start, stop):
             slot = max(slots[row] - 1, 0)
             is_new[row] = (table.words[slot, 0] ^ table.words[slot, -1]) == table.is_changed[slot]
@@ -193,7 +202,7 @@ def _sweep(table: Lookup, stamp: int) -> None:
 
 @kernel
 def _reindex(table: Lookup) -> None:
-    index = table.index
+    index = table.buckets
     for slot in range(table.used[0]):
         place = _home(table.words[slot, 0], len(index))
         while index[place] != 0:
@@ -203,7 +212,7 @@ def _reindex(table: Lookup) -> None:
 
 @kernel
 def _slots_between(table: Lookup, first: np.uint64, last: np.uint64, stamp: int) -> Ints:
-    index, places = table.index, len(table.index)
+    index, places = table.buckets, len(table.buckets)
     start, stop = _home(first, places), _home(last, places)
     while stop - start + 1 < places and index[stop % places] != 0:  # rows that were pushed past their home
         stop += 1
