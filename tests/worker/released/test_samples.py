@@ -1,23 +1,60 @@
-"""What earlier releases stored still opens."""
+"""A released model, frozen, gives the same bits for ever. No version number excuses a change."""
 
 import json
 
+import numpy as np
 import pytest
-from ccrwatch.model.scoring.shard import STEP_VERSION
-from ccrwatch.worker.kafka.messages.snapshots import parse_snapshot
 
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.model.core.envelope import unseal
+from ccrwatch.model.core.learner import Lesson, restore_learner
+from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.scoring.fitted import pack_learner, unpack_learner
 from ccrwatch.worker.jobs.model_files import read_model
-from ccrwatch.worker.kafka.messages.chunks import Whole
-from tests.worker.released.samples import FOLDER, digest_of_going_on, logits
+from tests.model.teaching import catch_up, every_record
+from tests.worker.released.samples import CODES, FOLDER, METHODS, digest_of_frozen_scores, logits
+
+RELEASES = sorted(path.parent for path in FOLDER.glob("*/results.json"))
+
+every_model = pytest.mark.parametrize(
+    "path",
+    [release / f"{method}.model" for release in RELEASES for method in METHODS],
+    ids=lambda path: "/".join(path.parts[-2:]),
+)
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.model")), ids=lambda path: "/".join(path.parts[-2:]))
-def test_a_released_model_and_snapshot_score_as_they_did(path):
-    then = json.loads((path.parent / "results.json").read_text())[path.stem]
+def recorded(path, name):
+    return json.loads((path.parent / name).read_text())[path.stem]
+
+
+@every_model
+def test_a_released_model_gives_its_recorded_scores_exactly(path):
     model = read_model(path)
-    snapshot = parse_snapshot(Whole(0, {}, 0, path.with_suffix(".snapshot").read_bytes()))
-    shard = snapshot.restore_shard(model)
-    assert logits(model.new_learner()) == pytest.approx(then["model"])
-    assert logits(shard.learner) == pytest.approx(then["snapshot"])
-    is_unchanged = digest_of_going_on(shard) == then["going_on"]
-    assert is_unchanged or snapshot.step_version < STEP_VERSION, "the arithmetic changed: raise STEP_VERSION"
+    assert logits(model.new_learner()) == recorded(path, "results.json")["model"]
+    assert digest_of_frozen_scores(model) == recorded(path, "scores.json")
+
+
+@every_model
+def test_a_released_model_is_stored_anew_without_a_change_and_goes_on_learning(path):
+    model, then = read_model(path), recorded(path, "results.json")["model"]
+    learner, now_ms = unpack_learner(pack_learner(model.new_learner())), model.training.end_ms
+    assert logits(learner) == then
+    learner.observe(every_record(CODES, now_ms))
+    for key in range(30):
+        learner.learn(Lesson(key, CASE, "", now_ms, CODES[0], now_ms + DAY_MS, False))
+    now = logits(catch_up(learner, now_ms + DAY_MS))
+    assert np.isfinite(now).all()
+    assert now[0] > then[0]
+
+
+def test_the_first_feature_learner_keeps_every_stored_record():
+    snapshot = unseal("snapshot", (FOLDER / "0.1.0" / "features.snapshot").read_bytes())
+    old = snapshot["shard"]["learner"]["state"]
+    new = restore_learner("features", old).state()
+    for name in ("traffic", "verdicts"):
+        keys, _, status, backlog, masses, _, _, inputs = old[name]["rows"]
+        assert new[name]["keys"].tolist() == keys[~backlog].tolist() != []
+        assert (new[name]["status"] == status[~backlog]).all()
+        assert (new[name]["weights"] == masses[~backlog]).all()  # neither sample had filled
+        assert (new[name]["codes"].view(np.float32) == inputs[~backlog]).all()
+    assert new["backlog"]["keys"].tolist() == keys[backlog].tolist()
