@@ -58,7 +58,6 @@ class _Schedule:
     history_share: float = 1.0  # what is left of the prior
     samples: int = 0  # since the last fading
     steps_due: int = 0
-    thinnings: int = 0
     threshold: float = 0.0  # of the sampling rule: what the stored traffic last had to meet
 
 
@@ -124,9 +123,11 @@ class FeatureLearner:
                 self._delays_ms = with_delay(self._delays_ms, lesson.clock_ms - lesson.time_ms)
 
     def forget(self, key: int) -> None:
-        if key in self._unstored:
-            self._store_lessons()
         self._mark_in_traffic(key, UNLABELLED)
+        stores = self._verdicts, self._backlog
+        if key not in self._unstored and not any(np.uint64(key) in store.rows.keys for store in stores):
+            return
+        self._store_lessons()
         stored = self._verdicts.size
         self._verdicts.remove(key, CASE)
         self._backlog.remove(key, CASE)
@@ -211,9 +212,8 @@ class FeatureLearner:
         scores = scores_of(rows.codes.view(np.float32), self._predictor.weights)
         if store is not self._traffic:
             scores[rows.status == CASE] = 1
-        schedule.thinnings += 1
-        size = int(store.capacity * _KEPT_BY_THINNING)
-        threshold = store.thin(importances(scores, self._start.case_rate), size, schedule.thinnings)
+        size, seed = int(store.capacity * _KEPT_BY_THINNING), int(rows.keys[-1]) >> 1
+        threshold = store.thin(importances(scores, self._start.case_rate), size, seed)
         if store is self._traffic:
             schedule.threshold = threshold
 
