@@ -99,6 +99,14 @@ class Trainer:
         self.learning_since_ms = UNKNOWN_MS
         self.expect_scores(model.logit_shares)
 
+    def take_policy(self, model: Model) -> None:
+        """A promotion of the live model with another policy: what has been learned carries over too."""
+        self.budget.close_period()
+        if model.policy.alerts_per_day != self.model.policy.alerts_per_day:
+            self.budget.surplus = 0.0  # it was run up against another budget
+        self.model = model
+        self._open_period()
+
     def expect_scores(self, logit_shares: Floats) -> None:
         """Place the threshold by these shares of the logits, until live scores say more."""
         self.budget.expect(logit_shares, self._alerts_per_day, self.traffic.records_per_day)
