@@ -48,6 +48,8 @@ class Topics(NamedTuple):
     samples: str
     updates: str
     learner: str
+    history: str  # this and the next exist only with raw events
+    warm: str
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,10 @@ class Settings:
     dead_letter_run: int = 1000
     patience_seconds: int = 300
     stuck_seconds: int = 120
+    schema_registry: str = field(default="", repr=False)
     renamed_topics: Mapping[str, str] = field(default_factory=dict)
     kafka: Mapping[str, str] = field(default_factory=dict, repr=False)  # may hold secrets
+    registry: Mapping[str, str] = field(default_factory=dict, repr=False)  # so may these
 
     @property
     def topics(self) -> Topics:
@@ -89,17 +93,20 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file
     plain: dict[str, Any] = {}
     topics: dict[str, str] = {}
     kafka: dict[str, str] = {}
+    registry: dict[str, str] = {}
     for origin, layer in layers:
         for key, value in layer.items():
             if key == "kafka" and isinstance(value, dict):
                 kafka |= _kafka_properties(origin, value)
+            elif key == "registry" and isinstance(value, dict):
+                registry |= _kafka_properties(origin, value)
             elif key == "topics" and isinstance(value, dict):
                 topics |= _renamed_topics(origin, value)
             elif value is not None:
                 plain[key.replace("-", "_")] = _plain_value(origin, key.replace("-", "_"), value)
         if "bootstrap.servers" in kafka:
             plain["bootstrap"] = kafka.pop("bootstrap.servers")
-    settings = Settings(**plain, renamed_topics=topics, kafka=kafka)
+    settings = Settings(**plain, renamed_topics=topics, kafka, registry=kafka, registry=registry)
     if not all(map(_BROKER.fullmatch, re.split(r"[,\s]+", settings.bootstrap))):
         raise InputError("bootstrap takes HOST:PORT,...; a user and a password are sasl.* properties")
     for role, topic in settings.topics._asdict().items():
@@ -119,7 +126,7 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 
 def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
-    layer: dict[str, Any] = {"kafka": {}, "topics": {}}
+    layer: dict[str, Any] = {"kafka": {}, "registry": {}, "topics": {}}
     for variable, value in environment.items():
         if not variable.startswith(PREFIX) or not value:
             continue
@@ -127,6 +134,8 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
         if key.startswith("kafka_"):
             name = key.removeprefix("kafka_")
             layer["kafka"][name if name in ("oauth_cb", "log_level") else name.replace("_", ".")] = value
+        elif key.startswith("registry_"):
+            layer["registry"][key.removeprefix("registry_").replace("_", ".")] = value
         elif key.startswith("topic_"):
             layer["topics"][key.removeprefix("topic_")] = value
         elif key in _PLAIN:
@@ -137,7 +146,7 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 def _plain_value(origin: str, key: str, value: object) -> str | int:
     if key not in _PLAIN:
         raise InputError(
-            f"{origin}: unknown setting {_quoted(key)}; there are {', '.join(_PLAIN)}, topics, kafka"
+            f"{origin}: unknown setting {_quoted(key)}; there are {', '.join(_PLAIN)}, topics, kafka, registry"
         )
     if key == "bootstrap" and isinstance(value, list):
         value = ",".join(map(str, value))

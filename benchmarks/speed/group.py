@@ -22,6 +22,7 @@ from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.kafka.clients import new_producer
 from ccrwatch.worker.kafka.messages.cases import case_message
+from ccrwatch.worker.kafka.topics import topics_in_use
 from ccrwatch.worker.kafka.writer import send
 from tests.kafka.deployment import Deployment, WorkerProcess
 
@@ -49,7 +50,7 @@ def deployment(
         made.ccrwatch("init", "--partitions", partitions, "--start", "earliest")
         yield made
         made.close()
-        own = made.topics[1:] if source else made.topics
+        own = list(topics_in_use(made.cluster).values())[1 if source else 0 :]
         for deleted in made.cluster.admin.delete_topics(list(own)).values():
             deleted.result()
 

@@ -19,7 +19,7 @@ from confluent_kafka.admin import (
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from ccrwatch.worker.kafka.topics import PLANS, Plan, topic_config
+from ccrwatch.worker.kafka.topics import EVENTS_PLAN, PLANS, Plan, topic_config, topics_in_use
 
 DEFAULT_PARTITIONS = 12
 USUAL_REPLICAS = 3
@@ -37,9 +37,12 @@ def create_topics(
     replicas: int | None = None,
     retention_ms: int | None = None,
     label_delay_ms: int = LATEST_LABEL_MS,
+    events: str | None = None,
 ) -> Iterator[str]:
     """Make what is missing, and yield a line on each thing done. Another team's input is never changed."""
-    topics = cluster.topics._asdict()
+    topics = topics_in_use(cluster, with_history=events is not None)
+    if events in cluster.topics:
+        raise InputError(f"{events} is one of the deployment's own topics; raw events need another")
     found = {role: cluster.find(topic) for role, topic in topics.items()}
     if source := found["transactions"]:
         if partitions not in (None, source.partitions):
@@ -53,6 +56,8 @@ def create_topics(
     partitions, replicas = partitions or DEFAULT_PARTITIONS, _choose_replicas(cluster, replicas)
     kept_ms = retention_ms or max(label_delay_ms, LATEST_LABEL_MS) + _TIME_TO_LABEL_MS
     costs_more = False
+    if events and not cluster.find(events):
+        yield _create(cluster, events, EVENTS_PLAN, partitions, replicas, kept_ms)
     for role, topic in topics.items():
         plan, shape = PLANS[role], found[role]
         count = partitions if plan.partitions in ("input", "any") else 1

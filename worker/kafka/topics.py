@@ -41,7 +41,27 @@ PLANS = {
     "samples": Plan("one", {}, {"retention.ms": str(7 * DAY_MS)}, holds_chunks=True),
     "updates": Plan("one", {}, _ANY_SIZE, holds_chunks=True, awaits_labels=True),
     "learner": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
+    "history": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
+    "warm": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
 }
+EVENTS_PLAN = PLANS["transactions"]  # for a raw topic that `init` has to create
+_HISTORY_ROLES = ("history", "warm")
+
+
+def has_history(cluster: Cluster) -> bool:
+    """Whether the deployment is fed raw events. Without them it needs no right to the topics for that."""
+    try:
+        return cluster.find(cluster.topics.warm) is not None
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return False
+        raise
+
+
+def topics_in_use(cluster: Cluster, with_history: bool = False) -> dict[str, str]:
+    """By role."""
+    unused = () if with_history or has_history(cluster) else _HISTORY_ROLES
+    return {role: topic for role, topic in cluster.topics._asdict().items() if role not in unused}
 
 
 def check_topics(cluster: Cluster) -> None:
@@ -51,7 +71,7 @@ def check_topics(cluster: Cluster) -> None:
     if clients_bytes < CHUNK_BYTES + _BATCH_OVERHEAD_BYTES:
         raise InputError(f"message.max.bytes must be {CHUNK_BYTES + _BATCH_OVERHEAD_BYTES} or more")
     batch_bytes = min(whole_number(settings, "batch.size", BATCH_BYTES), clients_bytes)
-    for role, topic in cluster.topics._asdict().items():
+    for role, topic in topics_in_use(cluster).items():
         plan, shape = PLANS[role], cluster.shape(topic)
         if plan.partitions == "one" and shape.partitions != 1:
             raise InputError(f"{topic} has {shape.partitions} partitions; it needs exactly 1, to keep order")

@@ -3,7 +3,7 @@
 import click
 
 from ccrwatch.ingest.batch import DAY_MS
-from ccrwatch.ingest.times import parse_duration_ms, parse_time_ms
+from ccrwatch.ingest.times import parse_duration_ms
 from ccrwatch.worker.admin.creation import (
     DEFAULT_PARTITIONS,
     LATEST_LABEL_MS,
@@ -11,12 +11,10 @@ from ccrwatch.worker.admin.creation import (
     create_topics,
     topic_warnings,
 )
+from ccrwatch.worker.admin.starting import name_event_source, parse_start, start_scorers_at
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.kafka.cluster import Cluster
-from ccrwatch.worker.kafka.messages.journal import REQUEST, Entry, Kind, parse_entries
-from ccrwatch.worker.kafka.reader import Reader
-from ccrwatch.worker.kafka.topics import check_topics
-from ccrwatch.worker.kafka.writer import send, transaction
+from ccrwatch.worker.kafka.topics import check_topics, has_history
 from ccrwatch.worker.settings import Settings
 
 _MOST_PARTITIONS = 4096
@@ -24,6 +22,11 @@ _MOST_REPLICAS = 32
 
 
 @click.command()
+@click.option(
+    "--events", metavar="TOPIC", help="Feed it raw events from this topic, which may be another team's."
+)
+@click.option("--schema-registry", metavar="URL", help="For raw events in Avro.")
+@click.option("--start-empty", is_flag=True, help="Let the entity history start without `warm`.")
 @click.option(
     "--partitions",
     type=click.IntRange(1, _MOST_PARTITIONS),
@@ -45,6 +48,8 @@ _MOST_REPLICAS = 32
 @kafka_options
 def command(
     settings: Settings,
+    events: str | None,
+    start_empty: bool,
     partitions: int | None,
     replicas: int | None,
     start: str | None,
@@ -52,40 +57,18 @@ def command(
     retention: str | None,
 ) -> None:
     """Create the topics that are missing, and check those that are there. Safe to repeat."""
-    start = start and start.strip().lower()
-    start_ms = None if start in (None, "earliest", "latest") else parse_time_ms(str(start))
+    start_at = parse_start(start) if start else None
     label_delay_ms = parse_duration_ms(label_delay)
     retention_ms = parse_duration_ms(retention) if retention else None
     cluster = Cluster(settings)
-    for line in create_topics(cluster, partitions, replicas, retention_ms, label_delay_ms):
+    for line in create_topics(cluster, partitions, replicas, retention_ms, label_delay_ms, events):
         click.echo(line)
     check_topics(cluster)
-    for warning in topic_warnings(cluster, label_delay_ms):
+    warnings = list(topic_warnings(cluster, label_delay_ms))
+    if events or start_empty or has_history(cluster):
+        warnings += name_event_source(cluster, events, start_at, start_empty)
+    elif start_at is not None:
+        warnings += start_scorers_at(cluster, start_at)
+    for warning in warnings:
         click.echo(f"warning: {warning}", err=True)
-    if start:
-        _request_start(cluster, start, start_ms)
     click.echo(f"the topics of {settings.name} are ready")
-
-
-def _request_start(cluster: Cluster, start: str, start_ms: int | None) -> None:
-    """Fixed as offsets now, so that every worker agrees, however late it comes."""
-    topics = cluster.topics
-    spans = cluster.spans(topics.transactions)
-    offsets = {each: span.start if start == "earliest" else span.stop for each, span in spans.items()}
-    if start_ms is not None:
-        offsets = cluster.offsets_at(topics.transactions, spans, start_ms)
-    with Reader(cluster) as reader:
-        begun = {
-            each
-            for each, span in cluster.spans(topics.journal).items()
-            if any(
-                entry.sequence != REQUEST
-                for entry in parse_entries(reader.messages(topics.journal, each, span))
-            )
-        }
-    if begun:
-        click.echo(f"warning: --start does not move the {len(begun)} partitions that have begun", err=True)
-    if fresh := offsets.keys() - begun:
-        with transaction(cluster.settings, "init") as producer:
-            for partition in fresh:
-                send(producer, topics.journal, partition, [Entry(Kind.START, offsets[partition]).message()])
