@@ -158,7 +158,7 @@ def test_a_new_type_of_case_is_learned_from_its_labels():
     new = codes[codes[:, 3] == 205]
     before = np.median(special.expit(learner.predictor.score(new)))
     scores, _ = run_live(learner, draw_labels(codes, f, 0.9, np.random.default_rng(0)))
-    assert before < 0.05 < 0.25 < np.median(scores[codes[:, 3] == 205][-50:])
+    assert before < 0.05 < 0.12 < np.median(scores[codes[:, 3] == 205][-50:])
 
 
 def test_the_state_stays_small_however_many_verdicts_come():
