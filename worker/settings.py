@@ -82,6 +82,7 @@ class Settings:
         return "" if self.name == Settings.name else f" --name {self.name}"
 
 
+_TABLES = ("topics", "kafka", "registry")
 _PLAIN = {each.name: each.default for each in fields(Settings) if isinstance(each.default, str | int)}
 
 
@@ -106,7 +107,7 @@ def load_settings(flags: Mapping[str, Any], environment: Mapping[str, str], file
                 plain[key.replace("-", "_")] = _plain_value(origin, key.replace("-", "_"), value)
         if "bootstrap.servers" in kafka:
             plain["bootstrap"] = kafka.pop("bootstrap.servers")
-    settings = Settings(**plain, renamed_topics=topics, kafka, registry=kafka, registry=registry)
+    settings = Settings(**plain, renamed_topics=topics, kafka=kafka, registry=registry)
     if not all(map(_BROKER.fullmatch, re.split(r"[,\s]+", settings.bootstrap))):
         raise InputError("bootstrap takes HOST:PORT,...; a user and a password are sasl.* properties")
     for role, topic in settings.topics._asdict().items():
@@ -146,7 +147,7 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 def _plain_value(origin: str, key: str, value: object) -> str | int:
     if key not in _PLAIN:
         raise InputError(
-            f"{origin}: unknown setting {_quoted(key)}; there are {', '.join(_PLAIN)}, topics, kafka, registry"
+            f"{origin}: unknown setting {_quoted(key)}; there are {', '.join([*_PLAIN, *_TABLES])}"
         )
     if key == "bootstrap" and isinstance(value, list):
         value = ",".join(map(str, value))

@@ -102,7 +102,7 @@ def test_every_consumer_accepts_a_short_poll_interval(bootstrap, protocol):
 @pytest.mark.slow
 def test_on_a_stock_cluster_of_three_what_was_written_outlives_a_broker(kafka_installed, tmp_path):
     with Broker(3) as broker, closing(Deployment(broker.bootstrap, tmp_path)) as deployment:
-        cluster, topics = deployment.cluster, deployment.topics
+        cluster = deployment.cluster
 
         def copies(topic):
             partitions = cluster.admin.list_topics(topic, timeout=20).topics[topic].partitions.values()
@@ -113,6 +113,7 @@ def test_on_a_stock_cluster_of_three_what_was_written_outlives_a_broker(kafka_in
         make(deployment, "stock")
         assert copies("stock") == ({1}, "1")
         deployment.ccrwatch("init", "--partitions", 3)
+        topics = topics_in_use(cluster).values()
         assert [copies(topic) for topic in topics] == [({3}, "2")] * len(topics)
         deployment.ccrwatch("init", "--replicas", 2, "--rename", "cases=two")
         wait_for(lambda: cluster.find("two"), "every broker to know of it")
