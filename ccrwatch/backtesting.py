@@ -37,6 +37,7 @@ from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.jobs.backtest import job
 from ccrwatch.worker.jobs.history import check_outputs
+from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.reports.backtest import terminal
 from ccrwatch.worker.reports.backtest.outputs import Outputs
 
@@ -180,9 +181,7 @@ def backtest(
             else whole_of(partitions, "partitions", 1, job.MOST_PARTITIONS),
             frozen=frozen,
             in_sample=in_sample,
-            alerts_per_day=alerts_per_day,
-            threshold=threshold,
-            zone=zone,
+            policy=PolicyOptions(alerts_per_day, threshold, zone),
             label_delay_ms=duration_ms_of(label_delay),
             sampled=fraction_of(sampled, "sampled"),
             threads=None if threads is None else whole_of(threads, "threads", 1, 2**16),

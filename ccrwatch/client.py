@@ -20,7 +20,7 @@ from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.admin import alerts, labelling, promotion, status
-from ccrwatch.worker.jobs.policy import choose_policy
+from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import load_settings
@@ -93,7 +93,7 @@ class Client:
         True
         """
         stored = (model if isinstance(model, Model) else load(model)).stored
-        policy = choose_policy(stored.policy, alerts_per_day, threshold, zone)
+        policy = PolicyOptions(alerts_per_day, threshold, zone).applied_to(stored.policy, stored.recipe)
         with self._asking():
             return Model(promotion.promote_model(self.settings, stored, policy, frozen))
 

@@ -21,10 +21,9 @@ from ccrwatch.arguments import (
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.tables.numbers import DecimalMark
-from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.scoring import Model
 from ccrwatch.worker.jobs import fitting
-from ccrwatch.worker.jobs.policy import choose_policy
+from ccrwatch.worker.jobs.policy import PolicyOptions
 
 
 def fit(
@@ -63,7 +62,7 @@ def fit(
     options = fitting.FitOptions(
         method=method,
         features=None if features is None else path_of(features, "features"),
-        policy=choose_policy(Policy(), alerts_per_day, threshold, zone),
+        policy=PolicyOptions(alerts_per_day, threshold, zone),
         holdout=None if holdout is None else fraction_of(holdout, "holdout"),
         c=None if c is None else fraction_of(c, "c"),
         case_types=case_types.split(",") if isinstance(case_types, str) else case_types,

@@ -9,12 +9,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.jit import Floats, Ints, kernel
 from ccrwatch.model.core.arithmetic import exp
 
@@ -27,35 +24,6 @@ _PATIENCE_DAYS, _PATIENCE = 0.25, 6.0
 _PERIOD_DAYS, _PERIOD = 0.02, 1.0
 _KEPT_AFTER_A_SHIFT = 0.6
 _DAYS_COUNTED = 16  # partitions in a backlog may be this far apart
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ZONED_MS = 250_000_000_000_000  # datetime ends in the year 9999
-
-
-@dataclass(frozen=True)
-class Policy:
-    """So many alerts a day for the whole group or, if `threshold` is set, every score that reaches it."""
-
-    alerts_per_day: float = 100.0
-    threshold: float | None = None
-    zone: str = "UTC"
-
-    def __post_init__(self) -> None:
-        if not 0 < self.alerts_per_day < math.inf:
-            raise ValueError("alerts per day must be a number above 0")
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise ValueError("the threshold must be between 0 and 1")
-        ZoneInfo(self.zone)
-
-    def day(self, time_ms: int) -> int:
-        """Days since 1970, by the policy's zone."""
-        moment = _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), _ZONED_MS))
-        shift = moment.astimezone(ZoneInfo(self.zone)).utcoffset() or timedelta()
-        return (time_ms + shift // timedelta(milliseconds=1)) // DAY_MS
-
-    def __str__(self) -> str:
-        if self.threshold is not None:
-            return f"scores of {self.threshold:g} and above"
-        return f"{self.alerts_per_day:g} a day ({self.zone})"
 
 
 @dataclass

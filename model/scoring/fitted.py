@@ -21,8 +21,9 @@ from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import Learner, Predictor, State, restore_learner
 from ccrwatch.model.core.statistics import Statistics
-from ccrwatch.model.scoring.budget import BINS, Policy
+from ccrwatch.model.scoring.budget import BINS
 from ccrwatch.model.scoring.ledger import Ledger
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.model.scoring.traffic import Rhythm
 
 _LARGEST = 2**62
@@ -91,7 +92,7 @@ class Model:
             "ledger": self.ledger_state,
             "rhythm": self.rhythm.by_hour,
             "logit_shares": self.logit_shares,
-            "policy": asdict(self.policy),
+            "policy": self.policy.state(),
             "frozen": self.frozen,
         }
         return seal("model", content | ({"origin": self.origin} if self.origin else {}))
@@ -109,7 +110,7 @@ class Model:
                 ledger_state=content["ledger"],
                 rhythm=Rhythm(content["rhythm"]),
                 logit_shares=content["logit_shares"],
-                policy=Policy(**content["policy"]),
+                policy=Policy.restore(content["policy"]),
                 frozen=bool(content["frozen"]),
                 origin=content.get("origin"),
             )

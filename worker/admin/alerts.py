@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
-from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.admin.days import parse_day
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds

@@ -4,7 +4,7 @@ import time
 from datetime import date
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.policy import Policy
 
 
 def parse_day(text: str, policy: Policy) -> int:

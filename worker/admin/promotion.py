@@ -8,8 +8,8 @@ from dataclasses import replace
 from ccrwatch.ingest.batch import id_key
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
-from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.admin.latest_input import latest_messages, parse_runs
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds, promotion_messages

@@ -1,22 +1,34 @@
-"""The options that say which scores become alerts."""
+"""The options that say which records become alerts."""
 
 from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
+from ccrwatch.worker.jobs.policy import PolicyOptions
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_OPTIONS = [
+    click.option(
+        "--alerts-per-day", type=float, metavar="N", help="The whole group's budget (100 in a new fit)."
+    ),
+    click.option("--threshold", type=float, metavar="P", help="Alert on every score from P, with no budget."),
+    click.option("--zone", help="The time zone of the budget's days, such as Europe/Amsterdam."),
+]
 
-def policy_options(command: Command) -> Command:
-    for option in (
-        click.option("--zone", help="The time zone of the budget's days, such as Europe/Amsterdam."),
-        click.option(
-            "--threshold", type=float, metavar="P", help="Alert on every score from P, with no budget."
-        ),
-        click.option(
-            "--alerts-per-day", type=float, metavar="N", help="The whole group's budget (100 in a new fit)."
-        ),
-    ):
-        command = option(command)
-    return command
+
+def policy_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `policy`, a `PolicyOptions`, in place of these options."""
+
+    @wraps(command)
+    def with_policy(**given: Any) -> None:
+        policy = PolicyOptions(**{each.name: given.pop(each.name) for each in fields(PolicyOptions)})
+        command(policy=policy, **given)
+
+    decorated: Callable[..., None] = with_policy
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

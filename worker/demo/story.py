@@ -19,8 +19,8 @@ from ccrwatch.ingest.source import Source
 from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.learners.boosted.fitting import fit
-from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
 from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts
 from ccrwatch.worker.admin.publishing import Publisher

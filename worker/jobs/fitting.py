@@ -22,11 +22,13 @@ from ccrwatch.model.core.learner import Learner
 from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.core.training import Examples
 from ccrwatch.model.evaluation.ranks import Ranking
-from ccrwatch.model.scoring.budget import BINS, Policy, count_logits
+from ccrwatch.model.scoring.budget import BINS, count_logits
 from ccrwatch.model.scoring.fitted import Model, Training, gives_finite_scores, pack_learner
 from ccrwatch.model.scoring.ledger import Ledger
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.jobs.model_files import describe
+from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.jobs.thesis import checked_options, fit_thesis
 from ccrwatch.worker.jobs.training import LabelledSet, Selection, load_history
 
@@ -38,7 +40,7 @@ _FEW_CASES, _FEW_ALERTS, _CHANCE_AUC = 20, 30, 0.55
 class FitOptions:
     method: str = "default"
     features: Path | None = None  # from `ccrwatch features`
-    policy: Policy = field(default_factory=Policy)
+    policy: PolicyOptions = field(default_factory=PolicyOptions)
     holdout: float | None = None
     c: float | None = None
     case_types: Sequence[str] = ()
@@ -66,6 +68,7 @@ class Fit(NamedTuple):
 def fit(history: History, options: FitOptions, messages: Messages) -> Fit:
     formulas = _read_features(options.features) if options.features else None
     with history.open_labelled(messages) as (source, recipe):
+        policy = options.policy.applied_to(Policy(), recipe)
         types = [parse_case_type(each) for each in options.case_types if each.strip()]
         everything = Selection(source, source.labels, options.label_delay_ms, types)
         kept = round(source.records * (1 - options.holdout)) if options.holdout else None
@@ -75,7 +78,7 @@ def fit(history: History, options: FitOptions, messages: Messages) -> Fit:
         messages.inform(f"fitting on {labelled.records:,} records with {labelled.cases:,} cases")
         learner, notes = _train(labelled, options, formulas, source.layout.recipe)
         method = "features" if options.features else options.method
-        model, ranking = build_model(method, learner, labelled, source.layout, recipe, options.policy)
+        model, ranking = build_model(method, learner, labelled, source.layout, recipe, policy)
         summary = [*describe(model).splitlines(), *notes, _quality("train", ranking)]
         if options.holdout:
             held_out = partial(replace(everything, rows=slice(kept, None)).examples, model.features)

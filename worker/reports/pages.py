@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ccrwatch.model.formulas.words import number_words
-from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.reports import words
 
 _SHOWN = (

@@ -7,7 +7,8 @@ import pytest
 
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.times import parse_time_ms
-from ccrwatch.model.scoring.budget import BINS, Policy, count_logits, cut_for, flood_cap, logit_at
+from ccrwatch.model.scoring.budget import BINS, count_logits, cut_for, flood_cap, logit_at
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.model.scoring.traffic import Rhythm
 from ccrwatch.worker.jobs.model_files import read_model

@@ -21,10 +21,7 @@ from ccrwatch.worker.reports.backtest.terminal import summary
 from ccrwatch.worker.settings import Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_AS_GIVEN = (
-    *("truth", "partitions", "frozen", "in_sample", "alerts_per_day", "threshold", "zone"),
-    *("label_delay_ms", "sampled", "threads"),
-)
+_AS_GIVEN = ("truth", "partitions", "frozen", "in_sample", "policy", "label_delay_ms", "sampled", "threads")
 
 
 @click.command()

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from ccrwatch.model.scoring.budget import Policy
 from ccrwatch.worker.cli import history_options as options
 from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_option
 from ccrwatch.worker.cli.policy_options import policy_options
@@ -16,11 +15,10 @@ from ccrwatch.worker.cli.thesis_options import thesis_options
 from ccrwatch.worker.jobs.fitting import METHODS, FitOptions, fit
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.jobs.model_files import write_model
-from ccrwatch.worker.jobs.policy import choose_policy
 from ccrwatch.worker.jobs.thesis import FLAGS
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_AS_GIVEN = ("method", "features", "holdout", "c", "seed", "sampled", "label_delay_ms")
+_AS_GIVEN = ("method", "features", "policy", "holdout", "c", "seed", "sampled", "label_delay_ms")
 
 
 @click.command()
@@ -53,7 +51,6 @@ _AS_GIVEN = ("method", "features", "holdout", "c", "seed", "sampled", "label_del
 def command(output: Path, **given: Any) -> None:
     """Train a model on labelled history: .ccr files, or a table with its --recipe."""
     chosen = FitOptions(
-        policy=choose_policy(Policy(), given["alerts_per_day"], given["threshold"], given["zone"]),
         case_types=given["case_types"].split(","),
         thesis={name: given[name] for name in FLAGS},
         **{name: given[name] for name in _AS_GIVEN},

@@ -1,7 +1,6 @@
 """`ccrwatch promote`"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -9,7 +8,7 @@ from ccrwatch.worker.admin.promotion import promote_model
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.policy_options import policy_options
 from ccrwatch.worker.jobs.model_files import read_model
-from ccrwatch.worker.jobs.policy import choose_policy
+from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.settings import Settings
 
 
@@ -18,8 +17,8 @@ from ccrwatch.worker.settings import Settings
 @click.option("--frozen/--learning", default=None, help="Score without learning, or learn again.")
 @policy_options
 @kafka_options
-def command(settings: Settings, path: Path, frozen: bool | None, **policy: Any) -> None:
+def command(settings: Settings, path: Path, frozen: bool | None, policy: PolicyOptions) -> None:
     """Put MODEL live on every partition. To roll back, promote the earlier model."""
     model = read_model(path)
-    live = promote_model(settings, model, choose_policy(model.policy, **policy), frozen)
+    live = promote_model(settings, model, policy.applied_to(model.policy, model.recipe), frozen)
     click.echo(f"promoted model {live.id}{' (frozen)' * live.frozen}; alerts: {live.policy}")

@@ -23,7 +23,7 @@ from ccrwatch.worker.jobs.backtest.stream import FileStream, Stream
 from ccrwatch.worker.jobs.backtest.topic import TopicStream
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.jobs.model_files import with_recipe
-from ccrwatch.worker.jobs.policy import choose_policy
+from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
@@ -59,9 +59,7 @@ class BacktestOptions:
     partitions: int | None = None
     frozen: bool = False
     in_sample: bool = False
-    alerts_per_day: float | None = None
-    threshold: float | None = None
-    zone: str | None = None
+    policy: PolicyOptions = field(default_factory=PolicyOptions)
     label_delay_ms: int = DEFAULT_LABEL_DELAY_MS
     sampled: float = 1.0
     threads: int | None = None
@@ -122,11 +120,9 @@ def backtest(
 
 
 def _as_run(name: str, model: Model, recipe: Recipe | None, options: BacktestOptions) -> Model:
-    return replace(
-        with_recipe(model, recipe, name) if recipe and not model.recipe else model,
-        policy=choose_policy(model.policy, options.alerts_per_day, options.threshold, options.zone),
-        frozen=model.frozen or options.frozen,
-    )
+    model = with_recipe(model, recipe, name) if recipe and not model.recipe else model
+    policy = options.policy.applied_to(model.policy, model.recipe)
+    return replace(model, policy=policy, frozen=model.frozen or options.frozen)
 
 
 def _rewound(models: dict[str, Model], start_ms: int | None) -> dict[str, Model]:

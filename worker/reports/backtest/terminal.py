@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.reports import words
 from ccrwatch.worker.reports.backtest.results.detection import Json
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.jit import Flags, Ints
-from ccrwatch.model.scoring.budget import Policy
+from ccrwatch.model.scoring.policy import Policy
 
 _SLOT_MS = HOUR_MS // 4  # every zone's midnight lies between two of these
 _STRAY_SHARE = 0.01
