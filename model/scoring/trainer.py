@@ -131,6 +131,8 @@ class Trainer:
         """The same object until something in it changes."""
         last, budget, predictor = self._update, self.budget, self.learner.predictor
         rule = None if self.model.frozen else self.learner.sampling_rule
+        if rule:  # a record of a sampled file already stands for several
+            rule = rule._replace(threshold=rule.threshold * self.sampled)
         if not (
             last
             and last.predictor is predictor

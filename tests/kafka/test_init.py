@@ -9,7 +9,7 @@ from confluent_kafka.admin import NewTopic
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.worker.kafka.clients import new_member, new_producer, new_reader
-from ccrwatch.worker.kafka.topics import PLANS, topic_config
+from ccrwatch.worker.kafka.topics import PLANS, topic_config, topics_in_use
 from ccrwatch.worker.kafka.writer import send_alike, transaction
 from ccrwatch.worker.settings import Settings
 from tests.kafka.broker import Broker
