@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 
     id: str
     finding: Finding
-    case_type: str  # a letter and a digit, or "" when none was given
+    case_type: str  # a code such as N9 or 10.4, or "" when none was given
     labelled_at_ms: int
     time_ms: int  # the record's own time
     codes: Bytes | None

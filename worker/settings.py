@@ -48,6 +48,7 @@ class Topics(NamedTuple):
     samples: str
     updates: str
     learner: str
+    flagged: str
     history: str  # this and the next exist only with raw events
     warm: str
 

@@ -21,7 +21,7 @@ from ccrwatch.ingest.ccr.records import encode, with_slots
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.kafka.clients import new_producer
-from ccrwatch.worker.kafka.messages.cases import case_message
+from ccrwatch.worker.kafka.messages.cases import HeldRecord, case_message
 from ccrwatch.worker.kafka.topics import topics_in_use
 from ccrwatch.worker.kafka.writer import send
 from tests.kafka.deployment import Deployment, WorkerProcess
@@ -76,7 +76,7 @@ def label(group: Deployment, verdicts: Iterable[Verdict], layout: Layout) -> Non
             producer,
             group.topics.cases,
             0,
-            [case_message(verdict, encode(record, layout).tobytes(), layout.recipe)],
+            [case_message(verdict, HeldRecord(encode(record, layout).tobytes(), layout.recipe))],
         )
     assert producer.flush(30) == 0
 

@@ -14,10 +14,16 @@ from numpy.typing import NDArray
 from ccrwatch.ingest.batch import Batch, id_keys
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Flags, Keys
+from ccrwatch.ingest.privacy import mask_cards, quoted
 from ccrwatch.ingest.verdict import Finding, Verdict
 
 NOT_A_CASE = "O0"
-CASE_TYPE = "[A-Z][0-9]"
+MAX_CASE_TYPE_CHARACTERS = 16
+CASE_TYPE_FORM = (
+    f"a code of up to {MAX_CASE_TYPE_CHARACTERS} letters, digits, '.', '_' and '-', such as N9 or 10.4"
+)
+
+_CASE_TYPE = re.compile(f"[A-Z0-9][A-Z0-9._-]{{0,{MAX_CASE_TYPE_CHARACTERS - 1}}}")
 
 
 class Label(NamedTuple):
@@ -27,10 +33,21 @@ class Label(NamedTuple):
     labelled_at_ms: int | None = None  # None: the record's time plus the label delay
 
 
+def is_case_type(text: str) -> bool:
+    return bool(_CASE_TYPE.fullmatch(text)) and mask_cards(text) == text
+
+
 def parse_case_type(text: str) -> str:
     case_type = text.strip().upper()
-    if case_type and not re.fullmatch(CASE_TYPE, case_type):
-        raise InputError(f"case type {text!r} is not a letter and a digit, such as N9")
+    if case_type and not is_case_type(case_type):
+        raise InputError(f"case type {quoted(text)} is not {CASE_TYPE_FORM}")
+    return case_type
+
+
+def parse_confirmed_type(text: str) -> str:
+    """The type of a record that is said to be a case."""
+    if (case_type := parse_case_type(text)) == NOT_A_CASE:
+        raise InputError(f"{NOT_A_CASE} means not a case; to say that a record was reviewed, clear it")
     return case_type
 
 

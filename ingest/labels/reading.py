@@ -11,7 +11,7 @@ from ccrwatch.ingest.ccr.files import CcrFile, check_alike, files_in
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label, Labels
+from ccrwatch.ingest.labels.labels import NOT_A_CASE, Label, Labels
 from ccrwatch.ingest.verdict import Finding
 
 MAX_LABELS = 10_000_000
@@ -22,7 +22,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".csv.gz", ".tsv.gz")
 
 def case_file_type(path: Path) -> str | None:
     """N9 for `…labelN9.ccr`; None for any other name."""
-    name = re.search(rf"label[-_ ]?({CASE_TYPE})(?![a-z0-9]).*\.ccr$", path.name, re.IGNORECASE)
+    name = re.search(r"label[-_ ]?([A-Z][0-9])(?![a-z0-9]).*\.ccr$", path.name, re.IGNORECASE)
     return name[1].upper() if name else None
 
 

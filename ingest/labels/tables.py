@@ -9,7 +9,7 @@ import polars as pl
 
 from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.labels.labels import CASE_TYPE, NOT_A_CASE, Label
+from ccrwatch.ingest.labels.labels import CASE_TYPE_FORM, NOT_A_CASE, Label, is_case_type
 from ccrwatch.ingest.spreadsheet import from_text_cell
 from ccrwatch.ingest.tables.cells import LABEL_NAMES, MISSING, column_key, level_key, name_words
 from ccrwatch.ingest.tables.columns import ColumnReader, record_ids, texts
@@ -78,10 +78,8 @@ def _case_types(reader: ColumnReader, frame: pl.DataFrame, column: str | None) -
     words = _keywords(frame, column)
     types = {word: "" if word in MISSING else word.upper() for word in dict.fromkeys(words)}
     for word, case_type in types.items():
-        if column and case_type and not re.fullmatch(CASE_TYPE, case_type):
-            raise reader.cell_error(
-                frame, column, words.index(word), "is not a letter and a digit, such as N9"
-            )
+        if column and case_type and not is_case_type(case_type):
+            raise reader.cell_error(frame, column, words.index(word), f"is not {CASE_TYPE_FORM}")
     return [types[word] for word in words]
 
 

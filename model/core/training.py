@@ -20,7 +20,7 @@ class Examples(NamedTuple):
     times_ms: Ints
     codes: Bytes  # as wide as the statistics
     status: Status
-    case_types: NDArray[np.bytes_]  # two bytes; empty unless a case has a type
+    case_types: NDArray[np.bytes_]  # empty unless a case has a type
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def test_parquet_and_a_header_alone_are_read(tmp_path):
         ("", "empty"),
         ("tx\n1\n", "no column 'id'"),
         ("id,verdict\na,case\n\nb,fraud\n", "line 4: verdict 'fraud'"),
-        ("id,case_type\na,ABC\n", "line 2: case_type 'ABC'"),
+        ("id,case_type\na,A/C\n", "line 2: case_type 'A/C'"),
         ("id,labelled_at\na,01/02/2025\n", "line 2: .* day or the month first"),
         ("id,labelled_at\na,2025-02-30\n", "line 2: labelled_at '2025-02-30'"),
         ("id,verdict\na,case\nb\n", "line 3: 1 cells"),

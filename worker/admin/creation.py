@@ -62,8 +62,9 @@ def create_topics(
         plan, shape = PLANS[role], found[role]
         count = partitions if plan.partitions in ("input", "any") else 1
         if shape is None:
-            # An audit of the events needs the updates that scored them.
-            own_ms = None if retention_ms or role != "updates" else _retention_ms(cluster, topics["alerts"])
+            # These live as long as the events: an audit needs the updates that scored them.
+            is_like_events = role in ("updates", "flagged") and not retention_ms
+            own_ms = _retention_ms(cluster, topics["alerts"]) if is_like_events else None
             yield _create(cluster, topic, plan, count, replicas, own_ms or kept_ms)
         elif plan.partitions == "input" and shape.partitions < count:
             _unless_done(cluster.admin.create_partitions([NewPartitions(topic, count)])[topic].exception())

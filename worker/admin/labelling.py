@@ -22,7 +22,7 @@ from ccrwatch.worker.admin.finding import Place, Sighting, find, find_at
 from ccrwatch.worker.admin.latest_input import stream_time_ms
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
-from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS, case_message
+from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS, HeldRecord, case_message
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.writer import send, transaction
 from ccrwatch.worker.settings import Settings
@@ -132,7 +132,10 @@ def publish_verdicts(
                 producer,
                 settings.topics.cases,
                 0,
-                (case_message(each, records.get(each.id), recipe) for each in part),
+                (
+                    case_message(each, HeldRecord(records[each.id], recipe) if each.id in records else None)
+                    for each in part
+                ),
             )
 
 

@@ -15,6 +15,7 @@ from ccrwatch.ingest.batch import HOUR_MS, Batch, id_keys
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.labels import Labels
+from ccrwatch.ingest.labels.labels import MAX_CASE_TYPE_CHARACTERS
 from ccrwatch.ingest.source import Source
 from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS, Finding, Verdict
@@ -78,7 +79,10 @@ class Selection:
 
     def examples(self, features: int) -> Iterator[Examples]:
         for batch, verdicts in self.batches(features):
-            status, case_types = np.full(len(batch), UNLABELLED, np.int8), np.zeros(len(batch), "S2")
+            status, case_types = (
+                np.full(len(batch), UNLABELLED, np.int8),
+                np.zeros(len(batch), f"S{MAX_CASE_TYPE_CHARACTERS}"),
+            )
             for row, verdict in verdicts.items():
                 status[row] = _STATUS[verdict.finding]
                 case_types[row] = verdict.case_type if verdict.finding == Finding.CASE else ""

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
 PLANS = {
     "transactions": Plan("any", {}, _ANY_SIZE, awaits_labels=True),
     "alerts": Plan("any", {}, _ANY_SIZE, awaits_labels=True),
+    "flagged": Plan("one", {}, _ANY_SIZE, awaits_labels=True),
     "cases": Plan("one", _FOREVER, _ANY_SIZE),
     "models": Plan("one", _FOREVER, _ANY_SIZE, holds_chunks=True),
     "snapshots": Plan("input", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),

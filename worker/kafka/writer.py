@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, repeat
 from operator import length_hint
@@ -31,7 +31,7 @@ def send_alike(
     keys: Sequence[bytes | None],
     values: Sequence[bytes | None],
     partition: int = ANY_PARTITION,
-    headers: dict[str, str] | None = None,
+    headers: Mapping[str, str | bytes] | None = None,
 ) -> None:
     """Messages that share their headers, with no Python run per message. Waits while the queue is full."""
     # Past the key, `produce` takes: partition, callback, on_delivery, timestamp, headers.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
 from confluent_kafka import Message
 
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.labels.labels import MAX_CASE_TYPE_CHARACTERS, NOT_A_CASE
+from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.times import format_time, parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
@@ -22,16 +26,41 @@ class Case(NamedTuple):
     due_ms: int
     verdict: Verdict | None
     fault: str = ""  # why there is no verdict
+    details: bytes | None = None  # its record's `details` header
+    is_of_other_recipe: bool = False  # the verdict is sound, but has no codes for this model
 
 
-def case_message(verdict: Verdict, record: bytes | None, recipe: str) -> Outgoing:
-    headers = {
+class HeldRecord(NamedTuple):
+    """A record as a verdict carries it."""
+
+    value: bytes
+    recipe: str  # empty if it is not known
+    context: bytes | None = None
+    details: bytes | None = None
+
+
+def case_message(verdict: Verdict, record: HeldRecord | None, by: str = "", note: str = "") -> Outgoing:
+    headers: dict[str, str | bytes | None] = {
         "verdict": verdict.finding.value,
         "case-type": verdict.case_type,
         "labelled-at": format_time(verdict.labelled_at_ms),
-        "recipe": recipe,
+        "given-at": format_time(int(time.time() * 1000)),
+        "by": mask_cards(by),
+        "note": mask_cards(note),
     }
-    return Outgoing(verdict.id.encode(), record, headers)
+    if record:
+        headers |= {"record-time": format_time(verdict.time_ms), "recipe": record.recipe}
+        headers |= {"context": record.context, "details": record.details}
+    filled = {name: value for name, value in headers.items() if value}
+    return Outgoing(verdict.id.encode(), record.value if record else None, filled)
+
+
+def held_record(message: Message, recipe: str) -> HeldRecord:
+    """Of an input message or a verdict. `recipe` is for one that names none."""
+    recipe = headers_of(message).get("recipe", recipe)
+    return HeldRecord(
+        message.value() or b"", recipe, raw_header(message, "context"), raw_header(message, "details")
+    )
 
 
 def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[Case]:
@@ -41,10 +70,11 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
     reasons = {offset_of(each.message): each.reason for each in parsed.refused}
     cases = []
     for message in messages:
-        offset, published_ms = offset_of(message), message.timestamp()[1]
+        offset, published_ms, headers = offset_of(message), message.timestamp()[1], headers_of(message)
         try:
-            verdict = _without_record(message)
-            if verdict.finding != Finding.WITHDRAWN:
+            verdict = stated_verdict(message, headers)
+            is_of_other_recipe = reasons.get(offset) == "wrong_recipe" and is_whole(verdict)
+            if verdict.finding != Finding.WITHDRAWN and not is_of_other_recipe:
                 if offset in reasons:
                     raise InputError(reasons[offset])
                 row, batch = rows[offset], parsed.batch
@@ -59,22 +89,38 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
         else:
             # No label comes before its record, or after it was published.
             due = min(max(verdict.labelled_at_ms, verdict.time_ms + 1), published_ms)
-            cases.append(Case(offset, due, verdict._replace(labelled_at_ms=due)))
+            is_of_other_recipe &= verdict.finding != Finding.WITHDRAWN
+            verdict, details = verdict._replace(labelled_at_ms=due), raw_header(message, "details")
+            cases.append(Case(offset, due, verdict, "", details, is_of_other_recipe))
     return cases
 
 
-def _without_record(message: Message) -> Verdict:
-    headers = {name: value.strip() for name, value in headers_of(message).items()}
-    case_type = headers.get("case-type", "").upper()
+def stated_verdict(message: Message, headers: Mapping[str, str]) -> Verdict:
+    """What the key and the headers say, without a look at the record."""
+    case_type = headers.get("case-type", "").strip().upper()[:MAX_CASE_TYPE_CHARACTERS]
     try:
-        finding = Finding(headers.get("verdict", "").lower() or Finding.CASE)
+        finding = Finding(headers.get("verdict", "").strip().lower() or Finding.CASE)
     except ValueError:
         raise InputError("bad_verdict") from None
-    if finding == Finding.CASE and case_type == "O0":
+    if finding == Finding.CASE and case_type == NOT_A_CASE:
         raise InputError("not_a_case_type")
-    try:
-        labelled_at_ms = parse_time_ms(headers["labelled-at"]) if headers.get("labelled-at") else LONG_AGO_MS
-    except InputError:
-        raise InputError("bad_labelled_at") from None
     record_id = (message.key() or b"").decode(errors="replace").strip(" ")
-    return Verdict(record_id, finding, case_type[:2], labelled_at_ms, LONG_AGO_MS, None)
+    times_ms = _time_ms(headers, "labelled-at"), _time_ms(headers, "record-time")
+    return Verdict(record_id, finding, case_type, *times_ms, None)
+
+
+def is_whole(stated: Verdict) -> bool:
+    """Whether a stated verdict can be understood without its record's layout, as all of ours can."""
+    return bool(stated.id) and (stated.finding == Finding.WITHDRAWN or stated.time_ms != LONG_AGO_MS)
+
+
+def _time_ms(headers: Mapping[str, str], name: str) -> int:
+    try:
+        return parse_time_ms(headers[name]) if headers.get(name, "").strip() else LONG_AGO_MS
+    except InputError:
+        raise InputError(f"bad_{name.replace('-', '_')}") from None
+
+
+def raw_header(message: Message, name: str) -> bytes | None:
+    """Only after `headers_of`, which makes a message's headers safe to touch."""
+    return dict(cast(list[tuple[str, bytes | None]], message.headers() or [])).get(name)

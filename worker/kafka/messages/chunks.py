@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -16,7 +16,7 @@ CHUNK_BYTES = 900_000
 class Outgoing(NamedTuple):
     key: bytes | None
     value: bytes | None
-    headers: dict[str, str]
+    headers: Mapping[str, str | bytes]
 
 
 class Whole(NamedTuple):

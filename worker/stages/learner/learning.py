@@ -141,6 +141,8 @@ class Learning:
             return False
         messages = self._cases.poll()
         for case in parse_cases(messages, model.layout, model.features) if messages else []:
+            if case.is_of_other_recipe:
+                continue
             if case.verdict:
                 self.waiting.add(case.offset, case.verdict)
             else:

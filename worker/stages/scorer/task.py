@@ -10,6 +10,7 @@ from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.worker.kafka.messages.events import pack_events
+from ccrwatch.worker.kafka.messages.flagged import flagged_copies
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.messages.records import Parsed, dead_letter
 from ccrwatch.worker.kafka.messages.reports import PartitionReport
@@ -150,6 +151,7 @@ class ScorerTask(Task):
         update = self._scoring.scorer.update
         events = pack_events(parsed, scored, update, self._partition, settings.emit, settings.event_format)
         self.outbox.add_bulk(self._topics.alerts, *events)
+        self.outbox.add(self._topics.flagged, 0, flagged_copies(*events, scored.alerts, update.model.layout))
         self.outbox.add(self._topics.dead_letters, ANY_PARTITION, list(map(dead_letter, parsed.refused)))
         self._tally.add(parsed, scored)
 

@@ -112,7 +112,7 @@ def _named(step: Step, scores: Floats) -> Named:
         times_ms=step.batch.times_ms[rows],
         is_case=findings == Finding.CASE.value,
         is_cleared=findings == Finding.CLEARED.value,
-        case_types=np.array([verdict.case_type if verdict else "" for verdict in verdicts], "U2"),
+        case_types=np.array([verdict.case_type if verdict else "" for verdict in verdicts], str),
         delays_ms=np.array(
             [each.labelled_at_ms - each.time_ms if each else 0 for each in verdicts], np.int64
         ),

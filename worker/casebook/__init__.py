@@ -1,0 +1,1 @@
+"""A deployment's alerts and the verdicts on them, as reviews."""
