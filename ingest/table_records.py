@@ -14,10 +14,11 @@ from ccrwatch.ingest.ccr.files import BATCH_BYTES, MAX_BATCH_RECORDS, CcrFile, C
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Bytes
 from ccrwatch.ingest.labels import Labels
-from ccrwatch.ingest.recipe.coding import Coder
+from ccrwatch.ingest.recipe.encoder import Encoder
 from ccrwatch.ingest.recipe.encoding import EncodedTable, Settings
 from ccrwatch.ingest.recipe.features import RELATIVE_DATE
-from ccrwatch.ingest.recipe.rows import times_ms_of
+from ccrwatch.ingest.recipe.misfits import Misfits
+from ccrwatch.ingest.recipe.readers import TableReader
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.table import Table
@@ -62,7 +63,7 @@ class TableRecords:
 
     def _encode(self, recipe: Recipe, settings: Settings, output: Path) -> CcrFile:
         column = recipe.label_column if settings.with_labels and not self.labels.by_id else None
-        with_labels = bool(column and Table(self.path, recipe.feature_names).find(column))
+        with_labels = bool(column and Table(self.path, recipe.columns).find(column))
         encoded = EncodedTable(self.path, recipe, replace(settings, with_labels=with_labels), output.parent)
         with output.open("wb") as stream:
             writer = CcrWriter(stream, recipe.layout)
@@ -95,9 +96,10 @@ def codes_by_row(path: Path, recipe: Recipe, notes: list[str]) -> Iterator[Bytes
     """Blocks of codes in the table's own order. It needs no id, and a time only for relative dates."""
     table = Table(path, columns_for_codes(recipe))
     reader = ColumnReader(table, None, None, recipe.spelling)
-    coder = Coder(reader, recipe)
-    time_column = recipe.time_column and RELATIVE_DATE in recipe.kinds and table.require(recipe.time_column)
+    cells = TableReader(reader, recipe, ids=False, times=RELATIVE_DATE in recipe.kinds)
+    encoder, misfits = Encoder(recipe, cells), Misfits(table, recipe)
     for frame in table.frames():
-        times_ms = times_ms_of(reader, frame, time_column, recipe.time_style) if time_column else None
-        yield coder.codes(frame, times_ms)
-    notes += coder.finish()
+        codes = encoder.read(frame, details=False).codes
+        misfits.count(frame, codes)
+        yield codes
+    notes += misfits.notes()

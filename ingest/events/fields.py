@@ -5,7 +5,7 @@ Each value is read by itself, as the same cell of a table would be. Whole column
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,7 +17,7 @@ import polars as pl
 
 from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.jit import Floats
-from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Feature, Scale
+from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.ingest.tables.moments import DateOrder, DateStyle, parse_moment_ms
@@ -94,14 +94,11 @@ class Time:
 Field = Text | Number | Time
 
 
-def recipe_fields(recipe: Recipe, features: Iterable[Feature] | None = None) -> dict[str, Field]:
-    """The fields of a recipe's id, time and features, in the spelling of the recipe's own table.
-
-    Pass `features` if only some are columns of the event. Add entities to the result as `Text()`.
-    """
-    fields: dict[str, Field] = {}
+def recipe_fields(recipe: Recipe) -> dict[str, Field]:
+    """Every field that a recipe reads, in the spelling of the recipe's own table."""
+    fields: dict[str, Field] = dict.fromkeys(recipe.columns, Text())
     spelling = recipe.spelling
-    for feature in recipe.features if features is None else features:
+    for feature in recipe.column_features:
         name = feature.column
         if not isinstance(feature, Scale) or feature.kind == TIME_OF_DAY:
             fields[name] = Text()

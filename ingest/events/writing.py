@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ccrwatch.ingest.events.fields import Field, Number, Time
-from ccrwatch.ingest.tables.columns import ColumnReader, texts
+from ccrwatch.ingest.tables.columns import ColumnReader, levels, texts
 from ccrwatch.ingest.tables.delimited import PLACE
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -41,6 +41,8 @@ def _values(reader: ColumnReader, frame: pl.DataFrame, name: str, field: Field |
         times = pl.Series(times_ms).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
         values = times.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ").to_list()
     else:
+        if field and not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+            column = levels(column)
         return (column.replace("", None) if column.dtype == pl.String else column).to_list()
     for row, text in zip(unreadable.tolist(), texts(column.gather(unreadable)), strict=True):
         values[row] = text

@@ -28,7 +28,7 @@ from ccrwatch.ingest.recipe.rows import cases_of, times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.recipe.sampling import Sample
 from ccrwatch.ingest.tables.cells import LABEL_NAMES, as_text, column_key, level_key
-from ccrwatch.ingest.tables.columns import ColumnReader, texts
+from ccrwatch.ingest.tables.columns import ColumnReader, clock_s, texts
 from ccrwatch.ingest.tables.evidence import last_two_digit_year
 from ccrwatch.ingest.tables.moments import USUAL_LAST_YEAR
 
@@ -51,15 +51,23 @@ class ColumnLearner:
 
     def features(self) -> tuple[Feature, ...]:
         choices, table = self._choices, self._reader.table
-        skipped = {choices.id_column, choices.time_column, choices.label_column, *choices.ignored}
+        skipped = {
+            choices.id_column,
+            choices.time_column,
+            choices.label_column,
+            *choices.ignored,
+            *choices.entities,
+        }
         features = []
         for name in table.columns:
             try:
                 if name not in skipped:
                     features.append(self._feature(name))
             except _LeftOutError as reason:
+                if name == choices.amount:
+                    raise InputError(f"{table.path}: {name} cannot be the amount: {reason}") from None
                 self.notes.append(f"Left out {name}: {reason}.")
-        if not features:
+        if not features and not choices.entities:
             raise InputError(" ".join([f"{table.path}: no column is left to be a feature.", *self.notes[:3]]))
         if sum(self._unreadable_in_first_row) > len(self._unreadable_in_first_row) / 2 > 0.5:
             raise self._reader.row_error(
@@ -78,13 +86,17 @@ class ColumnLearner:
             return self._nominal(name)
         if name in choices.numeric:
             return self._numeric(name, unit if kind == NUMERIC else "", is_chosen=True)
+        if name == choices.amount:
+            if kind == NOMINAL and column.dtype == pl.String and kinds.plain_numbers(column) is None:
+                raise _LeftOutError("it does not hold numbers. Read what it can with --numeric")
+            return self._numeric(name, unit if kind == NUMERIC else "", is_chosen=False)
         self._refuse_leak(column)
         if kind == NUMERIC:
             return self._numeric(name, unit, is_chosen=False)
         if kind == DATE:
             return self._date(name, unit)
         if kind == TIME_OF_DAY:
-            return self._scale(name, TIME_OF_DAY, self._reader.clock_s(self._frame, name).values)
+            return self._scale(name, TIME_OF_DAY, clock_s(column).values)
         if kind == NOMINAL and leaks.is_id_like(column.cast(pl.String), self._table_rows):
             raise _LeftOutError("it looks like an id. Name it with --id, or keep it with --nominal")
         return binning.boolean(name) if kind == BOOLEAN else self._nominal(name)
@@ -120,6 +132,8 @@ class ColumnLearner:
                 f"{self._reader.table.path}: {name} {cause}. Rewrite or --ignore it, "
                 "or pass --numeric to read the numbers as they stand"
             )
+        if name == self._choices.amount:
+            return
         is_id_like = leaks.is_id_like(pl.Series(name, values), self._table_rows)
         if is_id_like and leaks.has_id_name(name):
             raise _LeftOutError("it looks like an id. Name it with --id, or keep it with --numeric")

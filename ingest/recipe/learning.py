@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +12,23 @@ import numpy as np
 
 from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES, Layout
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.history.spec import VERSION, Specification
+from ccrwatch.ingest.labels import Labels
 from ccrwatch.ingest.privacy import quoted
 from ccrwatch.ingest.recipe.choices import Choices, as_in_table
 from ccrwatch.ingest.recipe.column_learner import ColumnLearner
+from ccrwatch.ingest.recipe.derived import history_scales, salt_of
+from ccrwatch.ingest.recipe.encoding import Settings
+from ccrwatch.ingest.recipe.entities import likely_entities
 from ccrwatch.ingest.recipe.kinds import plain_numbers
-from ccrwatch.ingest.recipe.readings import Reading, readings
-from ccrwatch.ingest.recipe.rows import time_origin_ms
+from ccrwatch.ingest.recipe.readings import Reading, entity_readings, readings
+from ccrwatch.ingest.recipe.rows import time_origin_ms, times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.recipe.sampling import Sample, draw_sample
 from ccrwatch.ingest.tables.columns import ColumnReader, texts
 from ccrwatch.ingest.tables.numbers import label_key
 from ccrwatch.ingest.tables.table import Table
+from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
 
 _ID_WIDTHS = (Layout.id_bytes, 64, 128, MAX_ID_BYTES)
 
@@ -33,9 +40,16 @@ class Learned(NamedTuple):
     readings: list[Reading]
 
 
-def learn_recipe(path: Path | str, choices: Choices) -> Learned:
+def learn_recipe(
+    path: Path | str,
+    choices: Choices,
+    labels: Labels | None = None,
+    label_delay_ms: int = DEFAULT_LABEL_DELAY_MS,
+) -> Learned:
+    """`labels`, or else the label column's, give the history its confirmed cases."""
     table = Table(path, choices.named_columns)
     choices = as_in_table(choices, table)
+    specification = Specification(tuple(choices.entities), choices.amount, choices.zone)
     reader = ColumnReader(table, choices.decimal, choices.date_order)
     time_column = choices.time_column
     recipe = Recipe(
@@ -55,6 +69,8 @@ def learn_recipe(path: Path | str, choices: Choices) -> Learned:
     recipe = replace(
         recipe,
         features=features,
+        amount=choices.amount,
+        carry=tuple(choices.carry),
         id_bytes=min(width for width in _ID_WIDTHS if width >= sample.longest_id_bytes),
         decimal=spelling.decimal,
         date_order=spelling.date_order,
@@ -67,7 +83,29 @@ def learn_recipe(path: Path | str, choices: Choices) -> Learned:
     )
     recipe = replace(recipe, own_table=(sample.table_rows, sample.first_row, checksum))
     shown = list(readings(recipe, sample.frame, learner.times_ms, learner.is_case))
-    return Learned(recipe, sample, table.notes + learner.notes, shown)
+    notes = table.notes + learner.notes
+    if choices.entities and time_column and reader.head is not None:
+        times_ms = times_ms_of(reader, reader.head, time_column, recipe.time_style)
+        salt = salt_of(reader.head[choices.entities[0]], times_ms)
+        recipe = replace(recipe, zone=choices.zone, salt=salt, history_version=VERSION)
+        settings = Settings(
+            decimal=choices.decimal,
+            date_order=choices.date_order,
+            labels=labels,
+            label_delay_ms=label_delay_ms,
+        )
+        scales, warnings = history_scales(table.path, recipe, specification, choices.bounds, settings)
+        recipe = replace(recipe, features=(*features, *scales), entities=specification.entities)
+        shown += entity_readings(recipe, sample.frame)
+        notes += warnings
+    elif likely := likely_entities(sample.frame, choices, recipe):
+        options = " ".join(f"--entity {shlex.quote(name)}" for name in likely)
+        verb = "looks like an entity" if len(likely) == 1 else "look like entities"
+        timed = "" if time_column else " and --time"
+        notes.insert(
+            0, f"{', '.join(likely)} {verb}. For features from their history, pass {options}{timed}."
+        )
+    return Learned(recipe, sample, notes, shown)
 
 
 def _fractional_columns(reader: ColumnReader, choices: Choices) -> list[str]:

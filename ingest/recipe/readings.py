@@ -10,7 +10,7 @@ from ccrwatch.ingest.privacy import mask_cards, quoted
 from ccrwatch.ingest.recipe.features import NOMINAL, Feature, Levels
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import MISSING
-from ccrwatch.ingest.tables.columns import texts
+from ccrwatch.ingest.tables.columns import levels, texts
 from ccrwatch.ingest.tables.numbers import EITHER_MARK
 from ccrwatch.ingest.times import format_time
 
@@ -43,6 +43,15 @@ def readings(
         yield Reading(recipe.label_column, "label", cell, "a case" if is_case[row] else "not a case")
     for feature in recipe.features:
         yield _reading(recipe, feature, frame[feature.column], times_ms)
+
+
+def entity_readings(recipe: Recipe, frame: pl.DataFrame) -> Iterator[Reading]:
+    for name in recipe.entities:
+        cells = texts(levels(frame[name]))
+        cells = cells.filter(cells != "")
+        cell = cells[0] if len(cells) else ""
+        shown = "(not shown)" if "@" in cell else quoted(cell)
+        yield Reading(name, "entity", shown, f"one of {cells.n_unique():,} with a history")
 
 
 def _reading(recipe: Recipe, feature: Feature, column: pl.Series, times_ms: Ints | None) -> Reading:

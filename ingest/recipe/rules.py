@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -22,6 +22,7 @@ from ccrwatch.ingest.ccr.records import encode
 from ccrwatch.ingest.ccr.stamps import FIRST_MS, LAST_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.files import read_limited
+from ccrwatch.ingest.history import spec
 from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.ingest.recipe.features import (
     BOOLEAN,
@@ -51,13 +52,21 @@ FORMAT_1, FORMAT = "ccrwatch-recipe 1", "ccrwatch-recipe 2"
 MAX_RECIPE_BYTES = 256 << 20
 
 _UNSAID: list[tuple[str, object]] = [("words", {}), ("hashed", {}), ("last_year", USUAL_LAST_YEAR)]
+_UNSAID += [
+    ("entities", ()),
+    ("amount", None),
+    ("carry", ()),
+    ("zone", "UTC"),
+    ("salt", ""),
+    ("history_version", 0),
+]
 
 Row = Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    features: tuple[Feature, ...]
+    features: tuple[Feature, ...]  # those of the table's columns, and then the history's
     id_column: str | None = None
     id_bytes: int = Layout.id_bytes
     time_column: str | None = None
@@ -72,13 +81,65 @@ class Recipe:
     date_order_by_column: dict[str, DateOrder] = field(default_factory=dict)
     own_table: tuple[int, ...] = ()  # tells that table from others: its rows, one row, that row's checksum
     format: str = FORMAT
+    entities: tuple[str, ...] = ()  # columns that have a history, and are no features themselves
+    amount: str | None = None  # one of the numeric features
+    carry: tuple[str, ...] = ()  # further columns for the context
+    zone: str = "UTC"  # of the hour and the weekday
+    salt: str = ""
+    history_version: int = 0  # of the history's features when they were binned
 
     @cached_property
     def name(self) -> str:
         """Changes with any rule that affects a code, and with nothing else."""
-        rules = [(column_key(feature.column), feature.kind, feature.rule) for feature in self.features]
-        packed = msgpack.packb(rules if self.format == FORMAT_1 else (self.format, rules))
-        return f"table-{hashlib.sha256(packed).hexdigest()[:12]}"
+        return f"table-{hashlib.sha256(self._packed_rules).hexdigest()[:12]}"
+
+    @cached_property
+    def _packed_rules(self) -> bytes:
+        rules: list[object] = [(column_key(each.column), each.kind, each.rule) for each in self.features]
+        if self.entities:
+            roles = list(map(column_key, (*self.entities, self.amount or "")))
+            rules.append((roles, self.zone, self.history_version))
+        return bytes(msgpack.packb(rules if self.format == FORMAT_1 else (self.format, rules)))
+
+    @cached_property
+    def history(self) -> spec.Specification | None:
+        return (
+            spec.Specification(self.entities, self.amount, self.zone, self.hash_salt)
+            if self.entities
+            else None
+        )
+
+    @cached_property
+    def hash_salt(self) -> str:
+        """Without a `salt`, a digest of the rules, which cannot be told from the recipe's name."""
+        return self.salt or hashlib.sha256(b"salt" + self._packed_rules).hexdigest()[:32]
+
+    def salted_as(self, live: Recipe | None) -> Recipe:
+        """With the salt of the recipe that it replaces, so that their hashes agree. No code changes."""
+        return replace(self, salt=live.salt) if live and live.salt else self
+
+    @cached_property
+    def column_features(self) -> tuple[Feature, ...]:
+        return self.features[: len(self.features) - len(self.history.features if self.history else ())]
+
+    @cached_property
+    def history_features(self) -> tuple[Scale, ...]:
+        """In the order of `history.features`, which says how to word each."""
+        return tuple(each for each in self.features[len(self.column_features) :] if isinstance(each, Scale))
+
+    @cached_property
+    def amount_feature(self) -> Scale | None:
+        scales = (each for each in self.column_features if isinstance(each, Scale) and each.kind == NUMERIC)
+        return next((each for each in scales if each.column == self.amount), None)
+
+    @property
+    def context_columns(self) -> tuple[str, ...]:
+        return (*self.entities, *filter(None, [self.amount]), *self.carry)
+
+    @property
+    def columns(self) -> list[str]:
+        """What it reads of a row, beside the id and the time."""
+        return list(dict.fromkeys([*(each.column for each in self.column_features), *self.context_columns]))
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -116,6 +177,8 @@ class Recipe:
         `row` maps column names to text or Python values. The id and time come from its columns
         unless they are given.
         """
+        if self.entities:
+            raise InputError("the recipe has entities, whose history one row cannot give; send raw events")
         record_id = as_text(_cell(row, self.id_column, "record_id") if record_id is None else record_id)
         if not (record_id and record_id.isascii() and record_id.isprintable()):
             raise InputError(f"the id {record_id!r} is empty or not printable ASCII")
@@ -126,8 +189,9 @@ class Recipe:
         return encode(record, self.layout).tobytes()
 
     def row_codes(self, row: Row, time_ms: int) -> Bytes:
+        """Of the row's own columns."""
         return np.array(
-            [self._code(feature, _cell(row, feature.column), time_ms) for feature in self.features], np.uint8
+            [self._code(each, _cell(row, each.column), time_ms) for each in self.column_features], np.uint8
         )
 
     def value(self, feature: Scale, cell: object, time_ms: int) -> float:
@@ -190,6 +254,7 @@ class Recipe:
             settings["own_table"] = tuple(map(int, settings.get("own_table", ())))
             positive = settings.get("positive") or ()
             settings["positive"] = (positive,) if isinstance(positive, str) else tuple(positive)
+            settings |= {name: tuple(settings.get(name, ())) for name in ("entities", "carry")}
             recipe = Recipe(**settings)
             recipe._check()
         except KeyError as error:
@@ -200,7 +265,15 @@ class Recipe:
 
     def _check(self) -> None:
         _ = self.layout  # checks id_bytes, the number of features and their names
-        names = [self.id_column, self.time_column, self.label_column, *self.positive]
+        names = [
+            self.id_column,
+            self.time_column,
+            self.label_column,
+            *self.positive,
+            *self.context_columns,
+            self.zone,
+            self.salt,
+        ]
         if not all(isinstance(name, str | None) for name in names):
             raise ValueError("a column's name or the positive label is not text")
         if not all(type(count) is int and count >= 0 for count in (self.seed, self.time_unit_ms or 0)):
@@ -211,6 +284,14 @@ class Recipe:
             raise ValueError("a decimal mark, a date order or time_origin_ms is not one")
         if RELATIVE_DATE in self.kinds and self.time_column is None:
             raise ValueError("a relative date needs a time_column")
+        if self.amount and not self.amount_feature:
+            raise ValueError(f"the amount, {self.amount!r}, is not a numeric feature")
+        if self.history and self.history_version != spec.VERSION:
+            raise ValueError("its history features are another release's; learn it again")
+        if self.history and not (
+            self.time_column and len(self.history_features) == len(self.history.features)
+        ):
+            raise ValueError("entities need a time_column, and all their history features at the end")
 
 
 def recipe_beside(ccr_path: Path | str) -> Path:

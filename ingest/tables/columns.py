@@ -12,7 +12,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.ingest.privacy import quoted
 from ccrwatch.ingest.tables import evidence, floats
-from ccrwatch.ingest.tables.cells import PADDING, AmbiguousError
+from ccrwatch.ingest.tables.cells import PADDING, AmbiguousError, as_text
 from ccrwatch.ingest.tables.delimited import PLACE
 from ccrwatch.ingest.tables.evidence import Marks
 from ccrwatch.ingest.tables.moments import (
@@ -26,6 +26,7 @@ from ccrwatch.ingest.tables.moments import (
 from ccrwatch.ingest.tables.numbers import EITHER_MARK, DecimalMark, parse_number
 from ccrwatch.ingest.tables.spelling import Spelling
 from ccrwatch.ingest.tables.table import Table
+from ccrwatch.ingest.texts import Texts
 
 _NO_ROWS = np.zeros(0, np.int64)
 _CLOCK = r"\d\d:\d\d:[0-5]\d"
@@ -52,6 +53,43 @@ def texts(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
     return column.cast(pl.String).str.strip_chars(PADDING).fill_null("")
+
+
+def levels(column: pl.Series) -> pl.Series:
+    """A column of any type as the text that names its levels or entities. It is not trimmed."""
+    if column.dtype == pl.String:
+        return column
+    if column.dtype.is_integer() or column.dtype in (pl.Boolean, pl.Categorical, pl.Enum, pl.Null):
+        return column.cast(pl.String)
+    if column.dtype.is_nested():
+        return pl.repeat(None, len(column), dtype=pl.String, eager=True)
+    distinct = column.unique()
+    return column.replace_strict(distinct, pl.Series(list(map(as_text, distinct.to_list())), dtype=pl.String))
+
+
+def spans(column: pl.Series) -> Texts:
+    """`levels`, for kernels."""
+    column = levels(column)
+    lengths = column.str.len_bytes().to_numpy()
+    joined = column.str.join("").cast(pl.Binary).item() or b""
+    return Texts.packed(joined, (np.nan_to_num(lengths) if column.has_nulls() else lengths).astype(np.int64))
+
+
+def as_typed(values: Floats) -> Floats:
+    """Without the stray digits of 32-bit floats that were widened."""
+    if len(rows := floats.widened_rows(values)):
+        values = values.copy()
+        values[rows] = _as_written(pl.Series(values[rows]).cast(pl.Float32))
+    return values
+
+
+def clock_s(column: pl.Series) -> Parsed:
+    """Times of day, in seconds since midnight."""
+    column = texts(column) if column.dtype != pl.Time else column.dt.to_string("%T%.6f")
+    is_plain = column.str.contains("^([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$")
+    hours, minutes, seconds = (column.str.slice(at, 2).cast(pl.Float64, strict=False) for at in (0, 3, 6))
+    plain = ((hours * 60 + minutes) * 60 + seconds).set(~is_plain.fill_null(False), None)
+    return _complete(column, plain, parse_clock_s)
 
 
 class ColumnReader:
@@ -105,10 +143,7 @@ class ColumnReader:
 
     def numbers(self, frame: pl.DataFrame, name: str, unit: str = "") -> Parsed:
         values, unreadable = self._numbers(frame, name, unit)
-        if not self._usual.is_format_1 and len(rows := floats.widened_rows(values)):
-            values = values.copy()
-            values[rows] = _as_written(pl.Series(values[rows]).cast(pl.Float32))
-        return Parsed(values, unreadable)
+        return Parsed(values if self._usual.is_format_1 else as_typed(values), unreadable)
 
     def moments_ms(self, frame: pl.DataFrame, name: str, style: DateStyle = DateStyle()) -> Parsed:  # noqa: B008
         column = frame[name]
@@ -126,14 +161,6 @@ class ColumnReader:
         except AmbiguousError as error:
             advice = f"could have the day or the month first; {self._date_advice}"
             raise self._error(frame, name, str(error), advice) from None
-
-    def clock_s(self, frame: pl.DataFrame, name: str) -> Parsed:
-        """Times of day, in seconds since midnight."""
-        column = texts(frame[name]) if frame[name].dtype != pl.Time else frame[name].dt.to_string("%T%.6f")
-        is_plain = column.str.contains("^([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$")
-        hours, minutes, seconds = (column.str.slice(at, 2).cast(pl.Float64, strict=False) for at in (0, 3, 6))
-        plain = ((hours * 60 + minutes) * 60 + seconds).set(~is_plain.fill_null(False), None)
-        return _complete(column, plain, parse_clock_s)
 
     def row_error(self, frame: pl.DataFrame, row: int, cause: str) -> InputError:
         return self.table.error(frame[PLACE][int(row)], cause)

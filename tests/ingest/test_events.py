@@ -14,8 +14,9 @@ from ccrwatch.ingest.events.objects import MAX_DEPTH, MAX_EVENT_BYTES
 from ccrwatch.ingest.events.parser import EventParser
 from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.events.writing import event_values
-from ccrwatch.ingest.recipe.coding import Coder
+from ccrwatch.ingest.recipe.encoder import Encoder
 from ccrwatch.ingest.recipe.features import BOOLEAN, NOMINAL, NUMERIC, Levels, Scale
+from ccrwatch.ingest.recipe.readers import TableReader
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
@@ -154,9 +155,8 @@ def test_a_table_sent_as_events_gets_the_tables_codes(tmp_path, suffix):
     reader = ColumnReader(Table(path))
     frame, fields = next(reader.table.frames()), recipe_fields(RECIPE)
     events = EventParser(fields, "id", "at").parse(event_values(reader, frame, fields))
-    row_codes = Coder(reader, RECIPE).codes(events.frame, None)
-    events.mark_unreadable(row_codes, RECIPE.feature_names)
-    assert row_codes.tolist() == Coder(reader, RECIPE).codes(frame, None).tolist()
+    row_codes = Encoder(RECIPE).read(events.frame, events).codes
+    assert row_codes.tolist() == Encoder(RECIPE, TableReader(reader, RECIPE)).read(frame).codes.tolist()
     assert (codes.TECHNICAL_ERROR in row_codes[:, 0]) == (suffix == "csv")
     assert (211 in row_codes[:, 0]) == (suffix == "csv")
     assert events.wrong["amount"].tolist() == ([2] if suffix == "csv" else [])

@@ -86,7 +86,7 @@ def test_the_kernel_matches_the_rule_at_every_threshold():
     thresholds = np.array(scale.steps[0][2:])
     probes = np.concatenate([values, thresholds, np.nextafter(thresholds, -np.inf), [np.nan, -np.inf]])
     found = np.empty(len(probes), np.uint8)
-    coding._look_up(probes, *coding._padded_steps(scale), found)
+    coding.ScaleCoder([scale]).code(probes[None], found[None])
     assert found.tolist() == [scale.code(value) for value in probes]
 
 

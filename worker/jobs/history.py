@@ -84,7 +84,12 @@ class History:
             raise InputError(f"{table}: a table needs --recipe, which `ccrwatch recipe` learns")
         if labels.case_files and len({recipe.name for recipe in recipes}) > 1:
             raise InputError(f"{labels.case_files[0]}: a case file cannot teach models of different recipes")
-        settings = Settings(with_labels=not self.labels, decimal=self.decimal, date_order=self.date_order)
+        settings = Settings(
+            with_labels=not self.labels,
+            decimal=self.decimal,
+            date_order=self.date_order,
+            labels=labels if self.labels else None,
+        )
         with TemporaryDirectory(prefix="ccrwatch-") as scratch:
             records = TableRecords(table, recipes, settings, Path(scratch))
             for note in records.notes:

@@ -1,16 +1,18 @@
 """Write a table's recipe, and its records and labels. Each job writes all of its files or none."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ccrwatch.ingest.ccr.files import CcrWriter
-from ccrwatch.ingest.labels import write_labels
+from ccrwatch.ingest.labels import read_labels, write_labels
 from ccrwatch.ingest.recipe.choices import Choices
 from ccrwatch.ingest.recipe.encoding import EncodedTable, Settings
 from ccrwatch.ingest.recipe.learning import Learned, learn_recipe
 from ccrwatch.ingest.recipe.rules import Recipe, read_recipe, recipe_beside
+from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
 from ccrwatch.worker.files import check_writable, replacing
 
 
@@ -21,10 +23,16 @@ class Encoded(NamedTuple):
     is_stream: bool  # the records went to a pipe or a device
 
 
-def write_recipe(table: Path, output: Path, choices: Choices) -> Learned:
-    check_writable(output, [table])
+def write_recipe(
+    table: Path,
+    output: Path,
+    choices: Choices,
+    labels: Sequence[Path] = (),
+    label_delay_ms: int = DEFAULT_LABEL_DELAY_MS,
+) -> Learned:
+    check_writable(output, [table, *labels])
     with replacing(output) as scratch:
-        learned = learn_recipe(table, choices)
+        learned = learn_recipe(table, choices, read_labels(labels) if labels else None, label_delay_ms)
         scratch.write_text(learned.recipe.to_json(), encoding="utf-8")
     return learned
 

@@ -13,7 +13,14 @@ from ccrwatch.ingest.recipe.choices import Choices
 from ccrwatch.ingest.recipe.readings import Reading
 from ccrwatch.ingest.times import parse_duration_ms
 from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_option, show_notes
-from ccrwatch.worker.cli.history_options import PATH, Parsed, from_option, to_option
+from ccrwatch.worker.cli.history_options import (
+    PATH,
+    Parsed,
+    from_option,
+    label_delay_option,
+    labels_option,
+    to_option,
+)
 from ccrwatch.worker.jobs.tables import write_recipe
 
 
@@ -51,6 +58,18 @@ def _show_readings(readings: list[Reading]) -> None:
     multiple=True,
     help="A label of a case; repeats.  [default: 1, true or yes]",
 )
+@click.option(
+    "--entity",
+    "entities",
+    metavar="COL",
+    multiple=True,
+    help="A card, shop or the like, to keep a history of; repeats.",
+)
+@click.option("--amount", metavar="COL", help="The column with each row's amount of money.")
+@click.option("--carry", metavar="COL", multiple=True, help="Show a column with each alert; repeats.")
+@click.option("--zone", default="UTC", help="Of the hour and weekday, such as Europe/Amsterdam.")
+@labels_option
+@label_delay_option
 @click.option("--ignore", "ignored", metavar="COL", multiple=True, help="Leave a column out.")
 @click.option("--numeric", metavar="COL", multiple=True, help="Bin a column as numbers.")
 @click.option(
@@ -74,14 +93,21 @@ def command(
     ordinal: tuple[tuple[str, list[str]], ...],
     start: Bound | None,
     stop: Bound | None,
+    label_paths: tuple[Path, ...],
+    label_delay_ms: int,
     **choices: Any,
 ) -> None:
     """Learn binning rules from a CSV or Parquet table.
 
-    Every column becomes a feature, except the id, the time, the label and any that are ignored.
+    Every column becomes a feature, except the id, the time, the label, entities and any that are ignored.
+    Entities get features from their earlier events, and from the cases confirmed on them.
     """
     recipe, sample, notes, readings = write_recipe(
-        table, output, Choices(ordinal=dict(ordinal), bounds=Range(start, stop), **choices)
+        table,
+        output,
+        Choices(ordinal=dict(ordinal), bounds=Range(start, stop), **choices),
+        label_paths,
+        label_delay_ms,
     )
     _show_readings(readings)
     show_notes(notes)

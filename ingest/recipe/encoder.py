@@ -1,0 +1,170 @@
+"""A frame as records: the one way for a table's rows and for live events."""
+
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from ccrwatch.ingest.batch import DAY_MS, Batch, Details
+from ccrwatch.ingest.history import Events, History, Verdicts
+from ccrwatch.ingest.jit import Bytes, Flags, Floats, Ints
+from ccrwatch.ingest.recipe.coding import LevelCoder, ScaleCoder
+from ccrwatch.ingest.recipe.contexts import context_headers
+from ccrwatch.ingest.recipe.details import DetailColumns
+from ccrwatch.ingest.recipe.features import NUMERIC, RELATIVE_DATE, TIME_OF_DAY, Scale
+from ccrwatch.ingest.recipe.readers import EventReader, Reader
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.ingest.tables.columns import clock_s, spans
+from ccrwatch.ingest.texts import Texts
+from ccrwatch.ingest.times import format_time
+
+
+class Marks(Protocol):
+    """What `EventParser.parse` returns: it knows the cells that it could not read."""
+
+    def mark_unreadable(self, row_codes: Bytes, columns: list[str]) -> None: ...
+
+
+class Encoded(NamedTuple):
+    batch: Batch
+    is_resent: Flags  # the history has met this id before, and did not count it again
+
+
+class Encoder:
+    """Live, call `encode`. A table calls its two halves, since it sorts its rows by time in between.
+
+    parser = EventParser(recipe_fields(recipe), recipe.id_column, recipe.time_column, recipe.id_bytes)
+    parsed = parser.parse(values)
+    batch, is_resent = encoder.encode(parsed.frame, history, verdicts, marks=parsed, contexts=True)
+    """
+
+    def __init__(self, recipe: Recipe, reader: Reader | None = None) -> None:
+        """Without a `reader`, frames are `EventParser`'s."""
+        self.recipe, self.columns = recipe, DetailColumns(recipe)
+        self._reader = reader or EventReader(recipe)
+        self._features = features = recipe.column_features
+        self._names = [feature.column for feature in features]
+        self._scales = {each.column: ScaleCoder([each]) for each in features if isinstance(each, Scale)}
+        self._texts = {
+            each.column: LevelCoder(each.word_code if isinstance(each, Scale) else each.code)
+            for each in features
+        }
+        self._derived = ScaleCoder(recipe.history_features)
+
+    def encode(
+        self,
+        frame: pl.DataFrame,
+        history: History | None,
+        verdicts: Verdicts | None = None,
+        before: Ints | None = None,
+        *,
+        marks: Marks | None = None,
+        contexts: bool = False,
+    ) -> Encoded:
+        """`verdicts` and `before` are as `History.update` takes them."""
+        return self.add_history(self.read(frame, marks, contexts=contexts), history, verdicts, before)
+
+    def events(self, frame: pl.DataFrame) -> Events:
+        """Only what a history takes of the frame."""
+        recipe, reader = self.recipe, self._reader
+        hashes = np.empty((len(recipe.entities), frame.height), np.uint64)
+        for place, name in enumerate(recipe.entities):
+            hashes[place] = self.columns.hash_column(name, spans(reader.column(frame, name)))
+        scale, amounts = recipe.amount_feature, np.full(frame.height, np.nan)
+        if scale:
+            amounts = _finite(reader.numbers(frame, scale).values)
+        nothing = np.zeros((frame.height, 0), np.uint8)
+        details = Details(amounts, hashes.T, nothing.astype(np.float32))
+        return self.columns.events(Batch(reader.ids(frame), reader.times_ms(frame), nothing, details))
+
+    def read(
+        self, frame: pl.DataFrame, marks: Marks | None = None, *, details: bool = True, contexts: bool = False
+    ) -> Batch:
+        """All that a row gives by itself: the features of its own columns, and none of the history's."""
+        recipe, reader, rows = self.recipe, self._reader, frame.height
+        ids, times_ms = reader.ids(frame), reader.times_ms(frame)
+        codes = np.empty((len(self._features), rows), np.uint8)
+        values = np.full((len(self._features), rows * details), np.nan, np.float32)
+        hashes = np.empty((len(self.columns.text_places), rows * details), np.uint64)
+        shown: dict[str, Texts | Floats] = {}
+        wanted = recipe.context_columns if contexts else ()
+        amounts = np.full(rows, np.nan)
+        for name, place in self.columns.text_places.items():
+            if details or name in wanted:
+                shown[name] = cells = spans(reader.column(frame, name))
+                hashes[place] = self.columns.hash_column(name, cells) if details else 0
+        for slot, feature in enumerate(self._features):
+            name = feature.column
+            if not isinstance(feature, Scale):
+                known = shown.get(name)
+                cells = known if isinstance(known, Texts) else spans(reader.column(frame, name))
+                codes[slot] = self._texts[name].codes(cells)
+                continue
+            numbers = self._code_scale(feature, frame, times_ms, codes[slot : slot + 1])
+            if details:
+                with np.errstate(over="ignore"):
+                    values[slot] = numbers
+            if name == recipe.amount:
+                amounts = _finite(numbers)
+            if name in wanted:
+                shown[name] = numbers if feature.kind == NUMERIC else self._dates(feature, frame)
+        by_row = np.ascontiguousarray(codes.T)
+        if marks:
+            marks.mark_unreadable(by_row, self._names)
+        headers = context_headers({name: shown[name] for name in wanted}, rows) if contexts else None
+        return Batch(
+            ids, times_ms, by_row, Details(amounts, hashes.T, values.T, headers) if details else None
+        )
+
+    def add_history(
+        self,
+        batch: Batch,
+        history: History | None,
+        verdicts: Verdicts | None = None,
+        before: Ints | None = None,
+    ) -> Encoded:
+        """Complete what `read` gave, and move the history on.
+
+        A recipe without entities needs no history. Given one, it still tells resent ids.
+        """
+        if history is None:
+            if self.recipe.history:
+                raise ValueError("the recipe has entities, so it needs a history")
+            return Encoded(batch, np.zeros(len(batch), np.bool_))
+        derived, is_resent = history.update(self.columns.events(batch), verdicts, before)
+        if self.recipe.history is None or batch.details is None:
+            return Encoded(batch, is_resent)
+        own = len(self._features)
+        codes = np.empty((len(self.recipe.features), len(batch)), np.uint8)
+        codes[:own] = batch.codes.T
+        self._derived.code(derived.T, codes[own:])
+        details = replace(batch.details, values=np.concatenate([batch.details.values.T, derived.T]).T)
+        return Encoded(Batch(batch.ids, batch.times_ms, np.ascontiguousarray(codes.T), details), is_resent)
+
+    def _code_scale(self, feature: Scale, frame: pl.DataFrame, times_ms: Ints, out: Bytes) -> Floats:
+        reader = self._reader
+        if feature.kind == NUMERIC:
+            values, unreadable = reader.numbers(frame, feature)
+        elif feature.kind == TIME_OF_DAY:
+            values, unreadable = clock_s(reader.column(frame, feature.column))
+        else:
+            moments_ms, unreadable = reader.moments_ms(frame, feature)
+            values = (moments_ms - (times_ms if feature.kind == RELATIVE_DATE else 0)) / DAY_MS
+        self._scales[feature.column].code(values[None], out)
+        if len(unreadable):
+            words = spans(reader.column(frame, feature.column).gather(unreadable))
+            out[0, unreadable] = self._texts[feature.column].codes(words)
+        return values
+
+    def _dates(self, feature: Scale, frame: pl.DataFrame) -> Texts:
+        if feature.kind == TIME_OF_DAY:
+            return spans(self._reader.column(frame, feature.column))
+        moments_ms = self._reader.moments_ms(frame, feature).values.tolist()
+        return Texts.of(
+            format_time(each).removesuffix("T00:00:00Z") if each == each else "" for each in moments_ms
+        )
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, np.nan)
