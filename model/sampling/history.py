@@ -12,7 +12,7 @@ import numpy as np
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.core.training import Examples, Status, TrainingSet
-from ccrwatch.model.sampling.delay import LONG_AGO_MS, arrived_shares, delays_around
+from ccrwatch.model.sampling.delay import arrived_shares, delays_around
 from ccrwatch.model.sampling.store import Rows, Store
 
 _LEAST_MATURITY = 0.05  # so that a history shorter than the label delay still has records
@@ -92,22 +92,27 @@ def draw_balanced(history: TrainingSet, most_rows: int, seed: int) -> tuple[Thin
 
 
 def draw_by_importance(
-    history: TrainingSet, importance: Callable[[Rows], Floats], capacity: int, seed: int
+    history: TrainingSet, importance: Callable[[Rows], Floats], capacity: int, seed: int, spare_columns: int
 ) -> Store:
-    """A weighted store of the records that matter most, holding only the features that are kept."""
-    store, seeds = Store(capacity, len(history.statistics.kept)), count(seed + 1)
+    """A weighted store of the records that matter most. Its weights take no account of maturity.
+
+    It holds only the features that are kept, and after them `spare_columns` of zeros.
+    """
+    kept = history.statistics.kept
+    store, seeds = Store(capacity, len(kept) + spare_columns), count(seed + 1)
 
     def thin() -> None:
         store.thin(importance(store.rows), capacity * 2 // 3, next(seeds))
 
     for examples in history.read():
-        weights = np.where(examples.status == UNLABELLED, float(history.unlabelled_weight), 1.0)
+        codes = np.zeros((len(examples.keys), len(kept) + spare_columns), np.uint8)
+        codes[:, : len(kept)] = examples.codes.take(kept, axis=1)
         rows = Rows(
             examples.keys,
-            np.full(len(examples.keys), LONG_AGO_MS),
+            np.minimum(examples.times_ms, history.end_ms),
             examples.status.astype(np.uint8),
-            weights * maturity(history, examples),
-            examples.codes.take(history.statistics.kept, axis=1),
+            np.where(examples.status == UNLABELLED, float(history.unlabelled_weight), 1.0),
+            codes,
         )
         store.extend(rows, thin)
     return store

@@ -68,50 +68,54 @@ class Store:
             raise ValueError("its stored records have values that cannot exist")
         self.add(rows)
 
-    def remove(self, key: int, least_status: int) -> None:
+    def remove(self, key: int, least_status: int) -> Bytes | None:
+        """Returns the codes of a row that it removed, if there was one."""
+        removed = None
         for row in np.flatnonzero(self._space.keys[: self.size] == np.uint64(key))[::-1]:
             if self._space.status[row] >= least_status:
+                removed = self._space.codes[row].copy()
                 self.size -= 1
                 for column in self._space:
                     column[row] = column[self.size]
+        return removed
 
     def thin(self, importance: Floats, size: int, seed: int) -> float:
-        """Keep about `size` rows, and return the bar that they met.
+        """Keep about `size` rows, and return the threshold that they met.
 
-        A row's chance is its weight times its importance, over the bar. Its weight is divided
-        by that chance, so no weighted sum changes on average.
+        A row's chance is its weight times its importance, over the threshold. Its weight is
+        divided by that chance, so no weighted sum changes on average.
         """
         rows = self.rows
         priorities = rows.weights * importance
-        bar = _bar(np.sort(priorities), size)
+        threshold = _threshold(np.sort(priorities), size)
         order = np.lexsort((priorities, rows.status))
-        kept = np.sort(order[_systematic(priorities[order], bar, uniform(seed))])
-        rows.weights[kept] *= np.maximum(1, bar / priorities[kept])
+        kept = np.sort(order[_systematic(priorities[order], threshold, uniform(seed))])
+        rows.weights[kept] *= np.maximum(1, threshold / priorities[kept])
         gaps = np.setdiff1d(np.arange(len(kept)), kept, assume_unique=True)
         for column in rows:
             column[gaps] = column[kept[len(kept) - len(gaps) :]]
         self.size = len(kept)
-        return bar
+        return threshold
 
 
 @kernel
-def _bar(ascending: Floats, size: int) -> float:
-    """The priority at which the chances min(1, priority / bar) add up to `size`."""
-    bar, total = 0.0, 0.0
+def _threshold(ascending: Floats, size: int) -> float:
+    """The priority at which the chances min(1, priority / threshold) add up to `size`."""
+    threshold, total = 0.0, 0.0
     for row in range(len(ascending)):
         total += ascending[row]
         places = size - (len(ascending) - 1 - row)
         if places > 0 and ascending[row] * places <= total:
-            bar = total / places
-    return bar
+            threshold = total / places
+    return threshold
 
 
 @kernel
-def _systematic(priorities: Floats, bar: float, start: float) -> Ints:
+def _systematic(priorities: Floats, threshold: float, start: float) -> Ints:
     """Rows at even steps along the summed chances, which varies less than a coin for each."""
     kept, count, due = np.empty(len(priorities), np.int64), 0, start
     for row in range(len(priorities)):
-        due += 1.0 if priorities[row] >= bar else priorities[row] / bar
+        due += 1.0 if priorities[row] >= threshold else priorities[row] / threshold
         if due >= 1:
             kept[count], count, due = row, count + 1, due - 1
     return kept[:count]

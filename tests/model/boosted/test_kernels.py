@@ -5,16 +5,23 @@ import pytest
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from ccrwatch.model.core.arithmetic import uniform
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
-from ccrwatch.model.learners.boosted import calibration
-from ccrwatch.model.learners.boosted.importance import admit
-from ccrwatch.model.learners.boosted.rounds import GROWTH
-from ccrwatch.model.learners.boosted.trees.forest import RANK, constant_forest, join, logits_of, trace
+from ccrwatch.model.learners.boosted import traits
+from ccrwatch.model.learners.boosted.blending import fit_blend, prior_blend
+from ccrwatch.model.learners.boosted.ensemble import Ensemble, Evaluator
+from ccrwatch.model.learners.boosted.forecasts import PARTS, Forecaster, Parts, forecast_logits
+from ccrwatch.model.learners.boosted.linear import BASIS, fit_linear
+from ccrwatch.model.learners.boosted.settings import DEFAULTS
+from ccrwatch.model.learners.boosted.trees.forest import RANK, constant_forest, join, trace
+from ccrwatch.model.learners.boosted.trees.gradients import (
+    Evidence,
+    dispersion,
+    odds_and_gradients,
+    subsample,
+)
 from ccrwatch.model.learners.boosted.trees.grid import make_grid
 from ccrwatch.model.learners.boosted.trees.growing import grow
-from ccrwatch.model.learners.boosted.trees.pulls import Evidence, dispersion, draw, standing
-from ccrwatch.model.learners.boosted.trees.screening import feature_significance
+from ccrwatch.model.learners.boosted.trees.screening import chi_squared
 from ccrwatch.model.learners.boosted.trees.shaping import shape_tree
 from ccrwatch.model.learners.boosted.trees.splitting import (
     BUCKETS,
@@ -29,7 +36,11 @@ from ccrwatch.model.learners.boosted.trees.splitting import (
 from ccrwatch.model.sampling.store import Rows, Store
 
 ROWS, FEATURES, C = 3001, 40, 0.7
-START = constant_forest(-2.0)
+START, GROWTH = constant_forest(-2.0), DEFAULTS.growth
+
+
+def at_start(evidence):
+    return odds_and_gradients(np.full(ROWS, -2.0), evidence)
 
 
 @pytest.fixture(scope="module")
@@ -39,19 +50,19 @@ def evidence():
     codes = rng.integers(256, size=(ROWS, FEATURES), dtype=np.uint8)
     logits = -4 + 2.5 * (codes[:, 3] > 150) + 2.5 * (codes[:, 35] > 200)
     status = np.where(rng.random(ROWS) < expit(logits), CASE, rng.choice([UNLABELLED, CLEARED], ROWS))
-    return Evidence(codes, status.astype(np.uint8), rng.uniform(1, 3, ROWS), C)
+    return Evidence(codes, status.astype(np.uint8), rng.uniform(1, 3, ROWS), C, FEATURES)
 
 
 @pytest.fixture(scope="module")
 def sample(evidence):
-    return draw(evidence.status, standing(START, evidence)[1], 1500, 1.0, 0)
+    return subsample(evidence.status, at_start(evidence)[1], 1500, 1.0, 0)
 
 
 @pytest.fixture(scope="module")
 def forest(evidence):
-    odds, pulls = standing(START, evidence)
-    grid = make_grid(evidence.codes, np.arange(FEATURES), pulls, 0)
-    return join(START, grow(evidence, odds, pulls, np.ones(ROWS), grid, GROWTH, 0))
+    odds, gradients = at_start(evidence)
+    grid = make_grid(evidence.codes, np.arange(FEATURES), gradients, 0)
+    return join(START, grow(evidence, odds, gradients, grid, GROWTH, 0))
 
 
 def slow_leaves(forest, tree, codes):
@@ -63,7 +74,7 @@ def slow_leaves(forest, tree, codes):
     return leaves
 
 
-def slow_pulls(evidence, logits):
+def slow_gradients(evidence, logits):
     f = expit(logits)
     by_status = {CASE: 1 - f, CLEARED: f, UNLABELLED: C * f * (1 - f) / (1 - C * f)}
     return evidence.weights * np.select(
@@ -71,9 +82,11 @@ def slow_pulls(evidence, logits):
     )
 
 
-def slow_gain(is_inside, sides, pulls, prior):
+def slow_gain(is_inside, sides, gradients, prior):
     def spread(rows, pad):
-        return np.sqrt((pulls[rows & (sides == UP)].sum() + pad) * (pulls[rows & (sides != UP)].sum() + pad))
+        return np.sqrt(
+            (gradients[rows & (sides == UP)].sum() + pad) * (gradients[rows & (sides != UP)].sum() + pad)
+        )
 
     if is_inside.all() or not is_inside.any():
         return 0.0
@@ -81,10 +94,10 @@ def slow_gain(is_inside, sides, pulls, prior):
     return 8 * (spread(everyone, 2 * prior) - spread(is_inside, prior) - spread(~is_inside, prior))
 
 
-def slow_gains(buckets, sides, pulls, prior):
+def slow_gains(buckets, sides, gradients, prior):
     """Of one feature's every interval."""
     return [
-        slow_gain((start <= buckets) & (buckets < stop), sides, pulls, prior) for start, stop in INTERVALS
+        slow_gain((start <= buckets) & (buckets < stop), sides, gradients, prior) for start, stop in INTERVALS
     ]
 
 
@@ -92,7 +105,7 @@ def test_scores_and_traces_are_those_of_walking_each_tree(forest, evidence):
     leaves = np.array([slow_leaves(forest, tree, evidence.codes) for tree in range(forest.trees)])
     logits = np.take_along_axis(forest.value, leaves, axis=1).sum(axis=0)
     assert len(np.unique(logits)) > 100
-    assert logits_of(forest, evidence.codes) == pytest.approx(logits)
+    assert Ensemble(forest).logits(evidence.codes) == pytest.approx(logits)
     credit, reached = np.zeros((50, FEATURES)), np.empty(forest.trees, np.int64)
     for row in range(50):
         base = trace(forest, evidence.codes[row], credit[row], reached)
@@ -101,16 +114,16 @@ def test_scores_and_traces_are_those_of_walking_each_tree(forest, evidence):
     assert set(np.argsort(-np.abs(credit).sum(axis=0))[:2]) == {3, 35}
 
 
-def test_pulls_are_weighted_gradients_and_each_leaf_takes_their_log_ratio(forest, evidence):
+def test_gradients_are_weighted_and_each_leaf_takes_their_log_ratio(forest, evidence):
     logits, is_case = np.full(ROWS, -2.0), evidence.status == CASE
     for tree in range(1, forest.trees):
-        pulls, leaves = slow_pulls(evidence, logits), slow_leaves(forest, tree, evidence.codes)
-        up, down = (np.bincount(leaves, pulls * side) + GROWTH.leaf_prior for side in (is_case, ~is_case))
+        gradients, leaves = slow_gradients(evidence, logits), slow_leaves(forest, tree, evidence.codes)
+        up, down = (np.bincount(leaves, gradients * side) + GROWTH.leaf_prior for side in (is_case, ~is_case))
         assert forest.value[tree, : len(up)] == pytest.approx(GROWTH.rate * np.log(up / down))
         logits += forest.value[tree, leaves]
-    odds, pulls = standing(forest, evidence)
+    odds, gradients = odds_and_gradients(Ensemble(forest).logits(evidence.codes), evidence)
     assert odds == pytest.approx(np.exp(logits))
-    assert pulls == pytest.approx(slow_pulls(evidence, logits))
+    assert gradients == pytest.approx(slow_gradients(evidence, logits))
 
 
 def test_the_best_interval_is_the_best_of_all_intervals(sample):
@@ -118,10 +131,10 @@ def test_the_best_interval_is_the_best_of_all_intervals(sample):
     rows, prior = np.arange(0, len(buckets), 2), 0.5 * sample.unit
     histogram = np.empty((2, BUCKETS + 1, LANES), np.int32)
     gains, choices = np.empty(LANES, np.float32), np.empty(LANES, np.int32)
-    fill_histogram(histogram, buckets, sample.sides, sample.pulls, rows)
+    fill_histogram(histogram, buckets, sample.sides, sample.gradients, rows)
     best_intervals(histogram, prior, gains, choices)
     for lane in range(LANES):
-        expected = slow_gains(buckets[rows, lane], sample.sides[rows], sample.pulls[rows], prior)
+        expected = slow_gains(buckets[rows, lane], sample.sides[rows], sample.gradients[rows], prior)
         assert gains[lane] == pytest.approx(max(expected), rel=1e-3)
         assert expected[choices[lane]] == pytest.approx(max(expected), rel=1e-3)
 
@@ -129,9 +142,9 @@ def test_the_best_interval_is_the_best_of_all_intervals(sample):
 def test_significance_is_the_best_gain_over_that_of_noise(evidence, sample):
     edges = [*(np.arange(ORDERED_BUCKETS) * UNORDERED_EDGES[0] // ORDERED_BUCKETS), *UNORDERED_EDGES]
     buckets = np.digitize(RANK[evidence.codes[sample.rows]], edges) - 1
-    best = [max(slow_gains(each, sample.sides, sample.pulls, 0.5 * sample.unit)) for each in buckets.T]
-    noise = 2 * np.average(sample.pulls, weights=sample.pulls.astype(float))
-    significance = feature_significance(evidence.codes, sample, 0.5)
+    best = [max(slow_gains(each, sample.sides, sample.gradients, 0.5 * sample.unit)) for each in buckets.T]
+    noise = 2 * np.average(sample.gradients, weights=sample.gradients.astype(float))
+    significance = chi_squared(evidence.codes, FEATURES, sample, 0.5)
     assert significance == pytest.approx(np.array(best) / noise, rel=1e-3)
     assert np.flatnonzero(significance > 2 * np.log(FEATURES) + 8).tolist() == [3, 35]
 
@@ -155,7 +168,7 @@ def test_a_tree_always_takes_the_best_split_of_any_leaf(evidence, sample):
     def best_gain():
         groups = (leaves == leaf for leaf in np.unique(leaves))
         return max(
-            max(slow_gains(column, sample.sides[rows], sample.pulls[rows], prior))
+            max(slow_gains(column, sample.sides[rows], sample.gradients[rows], prior))
             for rows in groups
             for column in buckets[rows].T
         )
@@ -164,30 +177,20 @@ def test_a_tree_always_takes_the_best_split_of_any_leaf(evidence, sample):
     for number, (leaf, slot, low, high) in enumerate(splits):
         ranks, rows = grid.ranks[slot, sample.rows], leaves == leaf
         is_inside = (low <= ranks) & (ranks <= high)
-        gain = slow_gain(is_inside[rows], sample.sides[rows], sample.pulls[rows], prior)
+        gain = slow_gain(is_inside[rows], sample.sides[rows], sample.gradients[rows], prior)
         assert gain == pytest.approx(best_gain(), rel=1e-3)
         assert gain > growth.least_gain * dispersion(sample)
         leaves[rows & is_inside] = number + 1
 
 
-def test_a_draw_keeps_each_sides_pull(evidence):
-    pulls, is_case = standing(START, evidence)[1], evidence.status == CASE
-    draws = [draw(evidence.status, pulls, 300, 0.7, seed << 32) for seed in range(200)]
-    sums = [np.bincount(each.sides, each.pulls) / each.unit for each in draws]
-    assert np.mean(sums, axis=0) == pytest.approx([pulls[~is_case].sum(), pulls[is_case].sum()], rel=0.02)
+def test_a_subsample_keeps_each_sides_gradient(evidence):
+    gradients, is_case = at_start(evidence)[1], evidence.status == CASE
+    draws = [subsample(evidence.status, gradients, 300, 0.7, seed << 32) for seed in range(200)]
+    sums = [np.bincount(each.sides, each.gradients) / each.unit for each in draws]
+    assert np.mean(sums, axis=0) == pytest.approx(
+        [gradients[~is_case].sum(), gradients[is_case].sum()], rel=0.02
+    )
     assert np.mean([len(each.rows) for each in draws]) == pytest.approx(300, rel=0.05)
-
-
-def test_admitted_records_stand_for_those_that_were_passed_over():
-    logits, typical, bar = np.random.default_rng(2).normal(-7, 2, 50_000), 0.005, 100.0
-    times_typical = expit(logits) / typical
-    stands_for = np.maximum(3, bar / (1 + np.sqrt(times_typical) + times_typical))
-    expected = np.flatnonzero([uniform(9 + row) < 3 / each for row, each in enumerate(stands_for)])
-    rows, weights = admit(logits, 3.0, typical, bar, 9, len(logits))
-    assert rows.tolist() == expected.tolist()
-    assert weights == pytest.approx(stands_for[rows])
-    assert weights.sum() == pytest.approx(3 * len(logits), rel=0.05)
-    assert admit(logits, 3.0, typical, bar, 9, 10)[0].tolist() == expected[:10].tolist()
 
 
 def test_thinning_a_store_keeps_its_rows_whole_and_their_total_priority(evidence):
@@ -195,26 +198,85 @@ def test_thinning_a_store_keeps_its_rows_whole_and_their_total_priority(evidence
     keys = np.arange(ROWS)
     store.add(Rows(keys.astype(np.uint64), keys, evidence.status, evidence.weights, evidence.codes))
     priorities = evidence.weights * importance
-    bar = store.thin(importance, 1000, 0)
-    assert bar == pytest.approx(brentq(lambda bar: np.minimum(priorities / bar, 1).sum() - 1000, 1e-9, 1e9))
+    threshold = store.thin(importance, 1000, 0)
+    assert threshold == pytest.approx(
+        brentq(lambda threshold: np.minimum(priorities / threshold, 1).sum() - 1000, 1e-9, 1e9)
+    )
     kept = store.rows.times_ms
     assert len(set(kept)) == store.size == pytest.approx(1000, abs=1)
-    assert set(np.flatnonzero(priorities >= bar)) <= set(kept)
+    assert set(np.flatnonzero(priorities >= threshold)) <= set(kept)
     assert (store.rows.codes == evidence.codes[kept]).all()
-    assert store.rows.weights @ importance[kept] == pytest.approx(priorities.sum(), abs=bar)
+    assert store.rows.weights @ importance[kept] == pytest.approx(priorities.sum(), abs=threshold)
 
 
-def test_calibration_finds_the_line_that_a_general_solver_finds(forest, evidence):
-    histogram, logits = np.zeros(calibration.SHAPE), logits_of(forest, evidence.codes)
-    calibration.note_test(histogram, forest, evidence, np.ones(ROWS, bool))
-    binned = np.floor(logits * 4) / 4 + 1 / 8
+def slow_loss(evidence, logits):
+    f = expit(logits)
+    likelihood = np.select([evidence.status == CASE, evidence.status == CLEARED], [f, 1 - f], 1 - C * f)
+    return -evidence.weights @ np.log(likelihood)
 
-    def loss(line):
-        f = expit(line[0] * binned + line[1])
-        likelihood = np.select([evidence.status == CASE, evidence.status == CLEARED], [f, 1 - f], 1 - C * f)
-        return -evidence.weights @ np.log(likelihood) + 25 * (line[0] - 1) ** 2 + line[1] ** 2
 
-    slope, shift = minimize(loss, [1.0, 0.0]).x
-    assert slope > 1.1  # one round leaves the scores too timid
-    corrected = logits_of(calibration.calibrated(forest, histogram, C), evidence.codes)
-    assert corrected == pytest.approx(slope * logits + shift, abs=1e-3)
+def regression(evidence, features, ridge):
+    narrow = evidence._replace(codes=evidence.codes.take(features, axis=1), features=len(features))
+    return fit_linear(narrow, np.array(features), -2.0, ridge, 60)
+
+
+def test_the_regression_is_the_one_that_a_general_solver_finds(evidence):
+    terms = np.hstack([BASIS[1:, RANK[evidence.codes[:, feature]]].T for feature in (3, 35)])
+
+    def loss_and_gradient(point):
+        logits = point[0] + terms @ point[1:]
+        residuals = slow_gradients(evidence, logits) * np.where(evidence.status == CASE, -1, 1)
+        gradient = np.append(residuals.sum(), residuals @ terms + 20 * point[1:])
+        return slow_loss(evidence, logits) + 10 * point[1:] @ point[1:], gradient
+
+    best = minimize(loss_and_gradient, np.zeros(1 + terms.shape[1]), jac=True, method="L-BFGS-B", tol=1e-12).x
+    linear = regression(evidence, [3, 35], 20.0)
+    logits = Ensemble(constant_forest(0.0), linear).logits(evidence.codes)
+    assert logits == pytest.approx(best[0] + terms @ best[1:], abs=0.01)
+    assert linear.intercept == pytest.approx(np.average(logits, weights=evidence.weights))
+
+
+def test_the_blend_is_the_one_that_a_general_solver_finds(forest, evidence):
+    parts = Parts(forest, *(regression(evidence, [3, 35], ridge) for ridge in (300.0, 3.0)))
+    tested = evidence._replace(codes=np.pad(evidence.codes, ((0, 0), (0, PARTS))))
+    Forecaster(parts, FEATURES).fill_in(tested.codes)
+    forecasts, prior = forecast_logits(tested.codes, np.arange(ROWS)), prior_blend(DEFAULTS)
+
+    def loss(blend):
+        off = blend - prior
+        penalty = (
+            50 * off[:3].sum() ** 2 + DEFAULTS.linear_share_precision * off[1:3] @ off[1:3] + off[3] ** 2
+        )
+        return slow_loss(evidence, forecasts @ blend[:3] + blend[3]) + penalty / 2
+
+    best = minimize(loss, prior, bounds=[(0.1, None), (0, None), (0, None), (None, None)]).x
+    blend = fit_blend(prior, tested, np.zeros(ROWS, np.int64), DEFAULTS, 0)
+    assert blend == pytest.approx(best, abs=0.1)  # it is fitted on a subsample
+    assert np.abs(best - prior).max() > 0.5
+    assert blend.of(parts).logits(evidence.codes) == pytest.approx(blend.logits(forecasts), abs=0.15)
+
+
+def test_a_patch_lifts_only_lower_logits_and_explanations_still_add_up(forest, evidence):
+    plain = Ensemble(forest, regression(evidence, [3, 7], 20.0))
+    patch = forest.take(np.arange(forest.trees) == 1)
+    patch.value[:] -= 3.5
+    low, floor = plain.logits(evidence.codes), Ensemble(patch).logits(evidence.codes)
+    assert 0.1 < np.mean(floor > low) < 0.9
+    evaluator = Evaluator(plain._replace(patch=patch), np.arange(FEATURES))
+    logits = evaluator(evidence.codes)
+    assert logits == pytest.approx(np.maximum(low, (15 * floor + low) / 16))
+    explained = [base + each.sum() for base, each in map(evaluator.explain, evidence.codes[:100])]
+    assert explained == pytest.approx(logits[:100])
+
+
+def test_a_scan_gives_the_best_likelihood_ratio_of_any_window_and_number_of_cases(evidence, sample):
+    cases = np.flatnonzero(evidence.status == CASE)[:20]
+    ratios, windows = traits.scan(evidence.codes, FEATURES, cases, sample)
+    for feature in range(FEATURES):
+        cells = traits.CELL_OF_CODE[evidence.codes[:, feature]]
+        inside = (traits.WINDOWS[:, :1] <= cells) & (cells < traits.WINDOWS[:, 1:])
+        steps = np.floor(512 * np.average(inside[:, sample.rows], axis=1, weights=sample.gradients))
+        share = ((steps + 1.5) / 512 + 2 / (len(sample.rows) + 1))[:, None]
+        terms = np.log(np.where(inside[:, cases], 0.7 / share, 0.3 / (1 - share)))
+        best = np.maximum(terms.cumsum(axis=1).max(axis=1), 0)
+        assert [ratios[feature], best[windows[feature]]] == pytest.approx([best.max()] * 2, abs=1e-3)

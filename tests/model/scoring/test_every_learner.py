@@ -103,8 +103,8 @@ def test_no_restore_changes_a_bit(learner, bank, method):
     assert digest(restored) == digest(undisturbed(bank, bank.model_by(method)))
 
 
-@pytest.mark.parametrize("function", ["rounds.feature_significance", "calibration.note_test"])
-def test_the_run_takes_the_boosted_learner_through_screening_and_calibration(bank, function):
+@pytest.mark.parametrize("function", ["boosting.chi_squared", "blending._newton", "patching.scan"])
+def test_the_run_takes_the_boosted_learner_through_screening_blending_and_patching(bank, function):
     learner, name = read_model(bank.model).new_learner(), f"ccrwatch.model.learners.boosted.{function}"
     with patch(name, wraps=pkgutil.resolve_name(name)) as spy:
         drive(learner, bank)

@@ -87,26 +87,6 @@ def join(first: Forest, second: Forest) -> Forest:
     return Forest._make(np.concatenate([first[field], second[field]]) for field in range(len(first)))
 
 
-class Scorer:
-    """A forest, made ready for rows in which feature j is column `columns[j]`.
-
-    It shares the forest's leaf values, so it follows changes to them.
-    """
-
-    def __init__(self, forest: Forest, columns: Ints) -> None:
-        used = np.unique(forest.feature[forest.in_use])
-        self._columns = columns[used]
-        self._forest = forest._replace(feature=np.searchsorted(used, forest.feature).astype(np.int32))
-
-    def __call__(self, codes: Bytes) -> Floats:
-        return _logits(self._forest, self._columns, codes)
-
-
-def logits_of(forest: Forest, codes: Bytes) -> Floats:
-    """For rows that hold the forest's own features, in order."""
-    return Scorer(forest, np.arange(codes.shape[1]))(codes)
-
-
 @kernel
 def moves(leaf: np.uint8, rank: np.uint8, source: np.uint8, low: np.uint8, span: np.uint8) -> np.bool_:
     """Whether a split takes a record. A rank below `low` wraps round to one past any span."""
@@ -114,30 +94,22 @@ def moves(leaf: np.uint8, rank: np.uint8, source: np.uint8, low: np.uint8, span:
 
 
 @kernel
-def _logits(forest: Forest, columns: Ints, codes: Bytes) -> Floats:
+def add_trees(forest: Forest, ranks: Bytes, leaves: Bytes, logits: Floats) -> None:
+    """Add each tree's value to a block's logits. `ranks` is [feature, row], and `leaves` is scratch space."""
     splits, source, feature, low, span, _, value, _ = forest
-    logits = np.zeros(len(codes))
-    ranks = np.zeros((len(columns), BLOCK), np.uint8)
-    leaves = np.zeros(BLOCK, np.uint8)
-    for first in range(0, len(codes), BLOCK):
-        block = logits[first : first + BLOCK]
-        for row in range(len(block)):
-            for slot in range(len(columns)):
-                ranks[slot, row] = RANK[codes[np.uint64(first + row), np.uint64(columns[slot])]]
-        for tree in range(len(splits)):
+    for tree in range(len(splits)):
+        for row in range(BLOCK):
+            leaves[row] = 0
+        for split in range(splits[tree]):
+            asked, divided = np.uint64(feature[tree, split]), source[tree, split]
+            start, extent, target = low[tree, split], span[tree, split], np.uint8(split + 1)
             for row in range(BLOCK):
-                leaves[row] = 0
-            for split in range(splits[tree]):
-                asked, divided = np.uint64(feature[tree, split]), source[tree, split]
-                start, extent, target = low[tree, split], span[tree, split], np.uint8(split + 1)
-                for row in range(BLOCK):
-                    leaf = leaves[row]
-                    # A new leaf's number is the highest so far, and this form compiles to the fewest steps.
-                    moved = moves(leaf, ranks[asked, row], divided, start, extent)
-                    leaves[row] = max(leaf, np.uint8(target * moved))
-            for row in range(len(block)):
-                block[row] += value[tree, leaves[row]]
-    return logits
+                leaf = leaves[row]
+                # A new leaf's number is the highest so far, and this form compiles to the fewest steps.
+                moved = moves(leaf, ranks[asked, row], divided, start, extent)
+                leaves[row] = max(leaf, np.uint8(target * moved))
+        for row in range(len(logits)):
+            logits[row] += value[tree, leaves[row]]
 
 
 @kernel

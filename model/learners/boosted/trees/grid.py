@@ -1,4 +1,4 @@
-"""The features that a round may split on, cut into buckets where the pull is."""
+"""The features that a slice of trees may split on, cut into buckets of about equal gradient."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ class Grid(NamedTuple):
 
 
 @kernel
-def make_grid(codes: Bytes, features: Ints, pulls: Floats, seed: int) -> Grid:
-    """The edges shift with the seed, so that many rounds together can split at any code."""
+def make_grid(codes: Bytes, features: Ints, gradients: Floats, seed: int) -> Grid:
+    """The edges shift with the seed, so that many slices together can split at any code."""
     rows, candidates = len(codes), len(features)
     ranks, buckets = np.empty((candidates, rows), np.uint8), np.empty((rows, candidates), np.uint8)
-    pull_by_rank = np.zeros((candidates, CODES))
+    gradient_by_rank = np.zeros((candidates, CODES))
     for row in range(rows):
         for slot in range(candidates):
             rank = RANK[codes[row, np.uint64(features[slot])]]
             buckets[row, slot] = rank
-            pull_by_rank[slot, rank] += pulls[row]
+            gradient_by_rank[slot, rank] += gradients[row]
     edges, bucket_of_rank = np.empty((candidates, BUCKETS + 1), np.int64), np.empty(CODES, np.uint8)
     for slot in range(candidates):
-        _place_edges(pull_by_rank[slot], uniform(seed + slot), edges[slot])
+        _place_edges(gradient_by_rank[slot], uniform(seed + slot), edges[slot])
         for bucket in range(BUCKETS):
             for held in range(edges[slot, bucket], edges[slot, bucket + 1]):
                 bucket_of_rank[held] = bucket
@@ -44,16 +44,16 @@ def make_grid(codes: Bytes, features: Ints, pulls: Floats, seed: int) -> Grid:
 
 
 @kernel
-def _place_edges(pull_by_rank: Floats, shift: float, edges: Ints) -> None:
-    """Give the ordered buckets about equal pull. Some may be empty."""
+def _place_edges(gradient_by_rank: Floats, shift: float, edges: Ints) -> None:
+    """Give the ordered buckets about equal gradient. Some may be empty."""
     whole = 0.0
     for rank in range(ORDERED_RANKS):
-        whole += pull_by_rank[rank]
+        whole += gradient_by_rank[rank]
     edges[0], rank, below = 0, 0, 0.0
     for bucket in range(1, ORDERED_BUCKETS):
         wanted = whole * (bucket - 1 + shift) / (ORDERED_BUCKETS - 1)
-        while rank < ORDERED_RANKS and below + pull_by_rank[rank] / 2 < wanted:
-            below += pull_by_rank[rank]
+        while rank < ORDERED_RANKS and below + gradient_by_rank[rank] / 2 < wanted:
+            below += gradient_by_rank[rank]
             rank += 1
         edges[bucket] = rank
     for bucket in range(len(UNORDERED_EDGES)):

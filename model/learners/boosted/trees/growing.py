@@ -7,34 +7,32 @@ import numpy as np
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 from ccrwatch.model.core.arithmetic import exp, log
 from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.learners.boosted.settings import Growth
 from ccrwatch.model.learners.boosted.trees.forest import LEAVES, Forest, blank_forest, moves
+from ccrwatch.model.learners.boosted.trees.gradients import Evidence, measure_gradients, subsample
 from ccrwatch.model.learners.boosted.trees.grid import Grid
-from ccrwatch.model.learners.boosted.trees.pulls import Evidence, draw, measure_pulls
-from ccrwatch.model.learners.boosted.trees.shaping import Growth, shape_tree
+from ccrwatch.model.learners.boosted.trees.shaping import shape_tree
 from ccrwatch.model.learners.boosted.trees.splitting import DOWN, UP
 
-SEED_STRIDE = 1 << 20  # more random numbers than one draw, grid or tree takes
+SEED_STRIDE = 1 << 20  # more random numbers than one subsample, grid or tree takes
 
 
 def grow(
-    evidence: Evidence, odds: Floats, pulls: Floats, focus: Floats, grid: Grid, growth: Growth, seed: int
+    evidence: Evidence, odds: Floats, gradients: Floats, grid: Grid, growth: Growth, seed: int
 ) -> Forest:
-    """New trees on the grid's features, moving `odds` and `pulls` along.
-
-    `focus` scales each record's say in the trees' shapes. All have their full say in the values.
-    """
+    """New trees on the grid's features, moving `odds` and `gradients` along."""
     forest = blank_forest(growth.trees if len(grid.features) else 0)
     for tree in range(forest.trees):
         seed += 2 * SEED_STRIDE
-        sample = draw(evidence.status, pulls * focus, growth.rows, growth.row_share, seed)
-        leaves = _plant(forest, tree, shape_tree(grid, sample, growth, seed + SEED_STRIDE), grid)
-        _weigh(forest, tree, leaves, evidence.status, pulls, odds, growth)
-        measure_pulls(evidence, odds, pulls)
+        sample = subsample(evidence.status, gradients, growth.rows, growth.row_share, seed)
+        leaves = _apply_splits(forest, tree, shape_tree(grid, sample, growth, seed + SEED_STRIDE), grid)
+        _set_values(forest, tree, leaves, evidence.status, gradients, odds, growth)
+        measure_gradients(evidence, odds, gradients)
     return forest
 
 
 @kernel
-def _plant(forest: Forest, tree: int, splits: Ints, grid: Grid) -> Bytes:
+def _apply_splits(forest: Forest, tree: int, splits: Ints, grid: Grid) -> Bytes:
     """Write the splits into a blank tree, and return each record's leaf."""
     leaves = np.zeros(len(grid.buckets), np.uint8)
     forest.splits[tree] = len(splits)
@@ -49,13 +47,13 @@ def _plant(forest: Forest, tree: int, splits: Ints, grid: Grid) -> Bytes:
 
 
 @kernel
-def _weigh(
-    forest: Forest, tree: int, leaves: Bytes, status: Bytes, pulls: Floats, odds: Floats, growth: Growth
+def _set_values(
+    forest: Forest, tree: int, leaves: Bytes, status: Bytes, gradients: Floats, odds: Floats, growth: Growth
 ) -> None:
     """Give the tree its values, and apply them to `odds`."""
     totals, factors = np.zeros((LEAVES, 2)), np.empty(LEAVES)
     for row in range(len(leaves)):
-        totals[leaves[row], UP if status[row] == CASE else DOWN] += pulls[row]
+        totals[leaves[row], UP if status[row] == CASE else DOWN] += gradients[row]
     for leaf in range(forest.splits[tree] + 1):
         forest.value[tree, leaf] = _value(totals[leaf, UP], totals[leaf, DOWN], growth)
         forest.support[tree, leaf] = (totals[leaf, UP] + totals[leaf, DOWN]) / 2 + 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from ccrwatch.ingest.jit import Bytes, Floats, kernel
 from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS, RANK
-from ccrwatch.model.learners.boosted.trees.pulls import Draw, dispersion
+from ccrwatch.model.learners.boosted.trees.gradients import Subsample, dispersion
 from ccrwatch.model.learners.boosted.trees.splitting import (
     BUCKETS,
     LANES,
@@ -21,9 +21,9 @@ _BUCKET_OF_CODE = (np.searchsorted(_EVEN_EDGES, RANK, side="right") - 1).astype(
 
 
 @kernel
-def feature_significance(codes: Bytes, sample: Draw, prior: float) -> Floats:
+def chi_squared(codes: Bytes, features: int, sample: Subsample, prior: float) -> Floats:
     """The χ² of each feature's best single split."""
-    features, noise = codes.shape[1], dispersion(sample)
+    noise = dispersion(sample)
     significance = np.zeros(features)
     buckets = np.zeros((len(sample.rows), LANES), np.uint8)
     histogram = np.empty((2, BUCKETS + 1, LANES), np.int32)
@@ -35,7 +35,7 @@ def feature_significance(codes: Bytes, sample: Draw, prior: float) -> Floats:
             row = np.uint64(sample.rows[place])
             for lane in range(lanes):
                 buckets[place, lane] = _BUCKET_OF_CODE[codes[row, np.uint64(first + lane)]]
-        fill_histogram(histogram, buckets, sample.sides, sample.pulls, everyone)
+        fill_histogram(histogram, buckets, sample.sides, sample.gradients, everyone)
         best_intervals(histogram, prior * sample.unit, gains, choices)
         for lane in range(lanes):
             significance[first + lane] = gains[lane] / noise

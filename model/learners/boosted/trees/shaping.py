@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ccrwatch.ingest.jit import Bytes, Ints, kernel
 from ccrwatch.model.core.arithmetic import uniform
+from ccrwatch.model.learners.boosted.settings import Growth
 from ccrwatch.model.learners.boosted.trees.forest import LEAVES
+from ccrwatch.model.learners.boosted.trees.gradients import Subsample, dispersion
 from ccrwatch.model.learners.boosted.trees.grid import Grid
-from ccrwatch.model.learners.boosted.trees.pulls import Draw, dispersion
 from ccrwatch.model.learners.boosted.trees.splitting import (
     BUCKETS,
     INTERVALS,
@@ -21,23 +20,10 @@ from ccrwatch.model.learners.boosted.trees.splitting import (
 )
 
 
-class Growth(NamedTuple):
-    """The settings of a round."""
-
-    trees: int
-    rate: float  # the share of its best value that a leaf takes
-    leaf_prior: float  # the pull each way that a leaf is taken to hold beyond its records'
-    split_prior: float  # the same, when splits are compared
-    least_gain: float  # the χ² that a split needs
-    rows: int  # the most that one tree is shaped on
-    row_share: float  # the highest chance that a row is among them
-    feature_share: float  # the chance that a split may use a given feature
-
-
 @kernel
-def shape_tree(grid: Grid, sample: Draw, growth: Growth, seed: int) -> Ints:
+def shape_tree(grid: Grid, sample: Subsample, growth: Growth, seed: int) -> Ints:
     """A row per split: the leaf it divides, its candidate, and the first and last rank it moves."""
-    slots = _deal(len(grid.features), seed)
+    slots = _pick_candidates(len(grid.features), seed)
     buckets = _gather(grid.buckets, sample.rows, slots)
     histograms = np.empty((LEAVES, 2, BUCKETS + 1, LANES), np.int32)
     gains, choices = np.empty(LANES, np.float32), np.empty(LANES, np.int32)
@@ -46,7 +32,7 @@ def shape_tree(grid: Grid, sample: Draw, growth: Growth, seed: int) -> Ints:
     bounds[0, 0], bounds[0, 1] = 0, len(order)
     splits, source = np.empty((LEAVES - 1, 4), np.int64), 0
     least_gain = growth.least_gain * dispersion(sample)
-    fill_histogram(histograms[0], buckets, sample.sides, sample.pulls, order)
+    fill_histogram(histograms[0], buckets, sample.sides, sample.gradients, order)
     for split in range(LEAVES - 1):
         for leaf in (source, split):  # the two that the last split left
             best_intervals(histograms[leaf], growth.split_prior * sample.unit, gains, choices)
@@ -69,13 +55,13 @@ def shape_tree(grid: Grid, sample: Draw, growth: Growth, seed: int) -> Ints:
         bounds[source, 1], bounds[split + 1, 0], bounds[split + 1, 1] = middle, middle, end
         fewer_moved = end - middle <= middle - start
         fewer = order[middle:end] if fewer_moved else order[start:middle]
-        fill_histogram(histograms[split + 1], buckets, sample.sides, sample.pulls, fewer)
-        _share_out(histograms[source].reshape(-1), histograms[split + 1].reshape(-1), fewer_moved)
+        fill_histogram(histograms[split + 1], buckets, sample.sides, sample.gradients, fewer)
+        _subtract_histograms(histograms[source].reshape(-1), histograms[split + 1].reshape(-1), fewer_moved)
     return splits
 
 
 @kernel
-def _deal(candidates: int, seed: int) -> Ints:
+def _pick_candidates(candidates: int, seed: int) -> Ints:
     """A different candidate for each lane, at random, as far as they last."""
     deck, slots = np.arange(candidates), np.zeros(LANES, np.int64)
     for lane in range(min(LANES, candidates)):
@@ -106,7 +92,7 @@ def _partition(members: Ints, buckets: Bytes, lane: int, first: int, stop: int) 
 
 
 @kernel
-def _share_out(source: Counts, target: Counts, target_was_counted: bool) -> None:
+def _subtract_histograms(source: Counts, target: Counts, target_was_counted: bool) -> None:
     """From a leaf's histogram and that of one part of it, in `target`, make those of both parts."""
     for cell in range(len(source)):
         counted, rest = target[cell], np.int32(source[cell] - target[cell])

@@ -1,7 +1,7 @@
-"""Histograms of how records pull on the logit, and the best split of one.
+"""Histograms of the records' gradients, and the best split of one.
 
-A case pulls its logit up and any other record pulls it down, each by the size of its weighted
-gradient. A group with total pulls U and D is best moved by log(U / D), and a split is worth
+A case moves its logit up and any other record moves it down, each by the size of its weighted
+gradient. A group with total gradients U and D is best moved by log(U / D), and a split is worth
 the fall in √(U·D). Unlike Newton's G²/H, this stays sound when cases are one in a million.
 """
 
@@ -37,16 +37,16 @@ INTERVALS = np.array(
 
 
 @kernel
-def fill_histogram(histogram: Counts, buckets: Bytes, sides: Bytes, pulls: Counts, rows: Ints) -> None:
-    """histogram[side, b, lane] becomes the pull of the rows in buckets below b."""
+def fill_histogram(histogram: Counts, buckets: Bytes, sides: Bytes, gradients: Counts, rows: Ints) -> None:
+    """histogram[side, b, lane] becomes the gradient of the rows in buckets below b."""
     flat = histogram.reshape(-1)
     for cell in range(len(flat)):
         flat[cell] = 0
     for signed_row in rows:
         row = np.uint64(signed_row)
-        pull, start = pulls[row], (sides[row] * (BUCKETS + 1) + 1) * LANES
+        gradient, start = gradients[row], (sides[row] * (BUCKETS + 1) + 1) * LANES
         for lane in range(LANES):
-            flat[np.uint64(start + buckets[row, lane] * LANES + lane)] += pull
+            flat[np.uint64(start + buckets[row, lane] * LANES + lane)] += gradient
     for cell in range((BUCKETS + 1) * LANES - LANES):
         flat[cell + LANES] += flat[cell]
     for cell in range((BUCKETS + 1) * LANES, 2 * (BUCKETS + 1) * LANES - LANES):

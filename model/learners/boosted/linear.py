@@ -1,0 +1,174 @@
+"""The linear part: a ridge logistic regression, in which each feature adds a value for its code.
+
+Trees need many cases to find many weak effects. A regression finds them with few.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ccrwatch.ingest.codes import CODES
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
+from ccrwatch.model.core.arithmetic import log, sigmoid
+from ccrwatch.model.core.objective import logit_gradient
+from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS, RANK
+from ccrwatch.model.learners.boosted.trees.gradients import Evidence, total
+
+_LONGEST_STEP = 2.0  # in any record's logit; further, Newton's method overshoots on rare cases
+_NEWTON_STEPS = 3
+_SQUARE_SCALE, _FLAG_SCALE = 0.3, 2.0  # the smaller a term, the more the ridge holds it back
+_LOGISTIC_DEVIATION = 1.8
+
+
+def _basis() -> Floats:
+    """[term, rank]: a constant, a bin's standardised logit and its square, and a flag for each other code."""
+    shares = (np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS
+    quantile = np.array([log(share / (1 - share)) for share in shares.tolist()]) / _LOGISTIC_DEVIATION
+    basis = np.zeros((3 + CODES - ORDERED_RANKS, CODES))
+    basis[0] = 1
+    basis[1, :ORDERED_RANKS], basis[2, :ORDERED_RANKS] = quantile, _SQUARE_SCALE * (quantile * quantile - 1)
+    basis[3:, ORDERED_RANKS:] = _FLAG_SCALE * np.eye(CODES - ORDERED_RANKS)
+    return basis
+
+
+BASIS = _basis()
+
+
+class Linear(NamedTuple):
+    features: Ints
+    coefficients: Floats  # [feature, term]
+    intercept: float
+
+    @property
+    def table(self) -> Floats:
+        """[feature, rank]: what it adds to the logit."""
+        return _product(self.coefficients, BASIS)
+
+    def check(self, features: int) -> None:
+        """Raise ValueError unless the kernels, which check no index, can use it."""
+        if self.features.dtype != np.int64 or ((self.features < 0) | (self.features >= features)).any():
+            raise ValueError("its linear part uses a feature that cannot exist")
+        shape = (*self.features.shape, len(BASIS))
+        if (
+            self.features.ndim != 1
+            or self.coefficients.shape != shape
+            or self.coefficients.dtype != np.float64
+        ):
+            raise ValueError("the arrays of its linear part do not fit together")
+        if not (np.isfinite(self.coefficients).all() and np.isfinite(self.intercept)):
+            raise ValueError("its linear part has a value that cannot exist")
+
+
+NO_LINEAR = Linear(np.zeros(0, np.int64), np.zeros((0, len(BASIS))), 0.0)
+
+
+def fit_linear(evidence: Evidence, features: Ints, base_logit: float, ridge: float, steps: int) -> Linear:
+    """`evidence.codes` holds these features only. Each one's values are centred on the traffic's mean."""
+    ranks = RANK[evidence.codes]
+    coefficients, intercept = _conjugate_gradients(ranks, evidence, BASIS, base_logit, ridge, steps)
+    shares = evidence.weights / max(total(evidence.weights), 1e-9)
+    means = _product(_histograms(ranks, shares) * _product(coefficients, BASIS), np.ones((CODES, 1)))[:, 0]
+    coefficients[:, 0] = -means
+    return Linear(features, coefficients, intercept + total(means))
+
+
+@kernel
+def _conjugate_gradients(
+    ranks: Bytes, evidence: Evidence, basis: Floats, intercept: float, ridge: float, steps: int
+) -> tuple[Floats, float]:
+    """Polak and Ribière's method, with the intercept refitted in each line search."""
+    terms = np.ascontiguousarray(basis.T)
+    shape = (ranks.shape[1], len(basis))
+    coefficients, direction, last = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    logits, residuals = np.full(len(ranks), intercept), np.empty(len(ranks))
+    for _ in range(steps):
+        for row in range(len(ranks)):
+            f = sigmoid(logits[row])
+            residuals[row] = evidence.weights[row] * logit_gradient(evidence.status[row], f, evidence.c)
+        gradient = _product(_histograms(ranks, residuals), terms) + ridge * coefficients
+        gradient[:, 0] = 0
+        carried = dot(gradient, gradient - last) / max(dot(last, last), 1e-300)
+        direction, last = max(carried, 0.0) * direction - gradient, gradient
+        changes = _lookup(_product(direction, basis), ranks)
+        slope, curvature = ridge * dot(coefficients, direction), ridge * dot(direction, direction)
+        length, shift = _line_search(evidence, logits, changes, slope, curvature)
+        coefficients += length * direction
+        intercept += shift
+    return coefficients, intercept
+
+
+@kernel
+def _line_search(
+    evidence: Evidence, logits: Floats, changes: Floats, penalty_slope: float, penalty_curvature: float
+) -> tuple[float, float]:
+    """Newton steps on the length along `changes` and on a common shift. Moves `logits` by both."""
+    length, shift = 0.0, 0.0
+    for _ in range(_NEWTON_STEPS):
+        by_length, by_shift = penalty_slope + length * penalty_curvature, 0.0
+        length_length, length_shift, shift_shift = penalty_curvature + 1e-12, 0.0, 1e-9
+        for row in range(len(logits)):
+            f, weight, change = sigmoid(logits[row]), evidence.weights[row], changes[row]
+            gradient, curvature = (
+                weight * logit_gradient(evidence.status[row], f, evidence.c),
+                weight * f * (1 - f),
+            )
+            by_length += gradient * change
+            by_shift += gradient
+            length_length += curvature * change * change
+            length_shift += curvature * change
+            shift_shift += curvature
+        determinant = length_length * shift_shift - length_shift * length_shift
+        further = (length_shift * by_shift - shift_shift * by_length) / determinant
+        higher = (length_shift * by_length - length_length * by_shift) / determinant
+        longest = 0.0
+        for change in changes:
+            longest = max(longest, abs(further * change + higher))
+        damping = max(1.0, longest / _LONGEST_STEP)
+        for row in range(len(logits)):
+            logits[row] += (further * changes[row] + higher) / damping
+        length, shift = length + further / damping, shift + higher / damping
+        if damping == 1:
+            break
+    return length, shift
+
+
+@kernel
+def _histograms(ranks: Bytes, values: Floats) -> Floats:
+    sums = np.zeros((ranks.shape[1], CODES))
+    for row in range(len(ranks)):
+        for feature in range(ranks.shape[1]):
+            sums[feature, ranks[row, feature]] += values[row]
+    return sums
+
+
+@kernel
+def _lookup(table: Floats, ranks: Bytes) -> Floats:
+    sums = np.zeros(len(ranks))
+    for feature in range(ranks.shape[1]):
+        for row in range(len(ranks)):
+            sums[row] += table[feature, ranks[row, feature]]
+    return sums
+
+
+@kernel
+def _product(left: Floats, right: Floats) -> Floats:
+    """A matrix product with the same bits on every CPU, which BLAS does not give."""
+    product = np.zeros((len(left), right.shape[1]))
+    for row in range(len(left)):
+        for inner in range(len(right)):
+            factor = left[row, inner]
+            if factor:
+                for column in range(right.shape[1]):
+                    product[row, column] += factor * right[inner, column]
+    return product
+
+
+@kernel
+def dot(left: Floats, right: Floats) -> float:
+    """Of two arrays of one shape, summed in an order that is the same on every CPU."""
+    result = 0.0
+    for place in range(left.size):
+        result += left.flat[place] * right.flat[place]
+    return result
