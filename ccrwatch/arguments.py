@@ -23,6 +23,7 @@ from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.ingest.times import parse_duration_ms
 from ccrwatch.worker.jobs.history import History, Messages, parse_fraction
+from ccrwatch.worker.jobs.policy import PolicyOptions
 
 File = str | PathLike[str]
 Data = File | Sequence[File] | Frame
@@ -87,6 +88,18 @@ def history_of(
         bound_of(stop),
         decimal,
         date_order,
+    )
+
+
+def policy_of(
+    alerts_per_day: float | None,
+    threshold: float | None,
+    zone: str | None,
+    rank: str | None,
+    rules: File | None,
+) -> PolicyOptions:
+    return PolicyOptions(
+        alerts_per_day, threshold, zone, rank, None if rules is None else path_of(rules, "rules")
     )
 
 

@@ -25,6 +25,7 @@ from ccrwatch.arguments import (
     history_of,
     path_of,
     paths_of,
+    policy_of,
     reading,
     whole_of,
 )
@@ -37,7 +38,6 @@ from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.jobs.backtest import job
 from ccrwatch.worker.jobs.history import check_outputs
-from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.reports.backtest import terminal
 from ccrwatch.worker.reports.backtest.outputs import Outputs
 
@@ -92,11 +92,13 @@ class Backtest:
 
     @property
     def scores(self) -> Frame:
-        """`id`, `score` and `alert` of each record that was replayed; then `score_2` and so on."""
+        """`id`, `score`, `alert` and, with an entity, `repeat` of each record; then `score_2` and so on."""
         table = pl.read_csv(self._scores, schema_overrides={"id": pl.String}, glob=False)
         guarded = table["id"].filter(table["id"].str.starts_with("'")).unique().to_list()
         ids = table["id"].replace(guarded, list(map(from_text_cell, guarded))) if guarded else table["id"]
-        return frame_of(table.with_columns(ids, pl.col("^alert.*$").cast(pl.Boolean)), self._as_pandas)
+        return frame_of(
+            table.with_columns(ids, pl.col("^(alert|repeat).*$").cast(pl.Boolean)), self._as_pandas
+        )
 
     @property
     def by_day(self) -> Frame:
@@ -117,6 +119,10 @@ class Backtest:
     @property
     def features(self) -> Frame:
         return self._table("features")
+
+    @property
+    def rules(self) -> Frame:
+        return self._table("rules")
 
     @property
     def missed(self) -> Frame:
@@ -145,6 +151,8 @@ def backtest(
     alerts_per_day: float | None = None,
     threshold: float | None = None,
     zone: str | None = None,
+    rank: str | None = None,
+    rules: File | None = None,
     sampled: float | str = 1.0,
     label_delay: str | timedelta = "5d",
     scores: File | None = None,
@@ -181,7 +189,7 @@ def backtest(
             else whole_of(partitions, "partitions", 1, job.MOST_PARTITIONS),
             frozen=frozen,
             in_sample=in_sample,
-            policy=PolicyOptions(alerts_per_day, threshold, zone),
+            policy=policy_of(alerts_per_day, threshold, zone, rank, rules),
             label_delay_ms=duration_ms_of(label_delay),
             sampled=fraction_of(sampled, "sampled"),
             threads=None if threads is None else whole_of(threads, "threads", 1, 2**16),

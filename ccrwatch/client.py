@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import polars as pl
 from confluent_kafka import KafkaException
 
-from ccrwatch.arguments import Data, File, duration_ms_of, frame_of, path_of, paths_of, reading, whole_of
+from ccrwatch.arguments import (
+    Data,
+    File,
+    duration_ms_of,
+    frame_of,
+    path_of,
+    paths_of,
+    policy_of,
+    reading,
+    whole_of,
+)
 from ccrwatch.ingest.ccr.layout import read_layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, is_frame
@@ -20,7 +30,6 @@ from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.admin import alerts, labelling, promotion, status
-from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import load_settings
@@ -84,6 +93,8 @@ class Client:
         alerts_per_day: float | None = None,
         threshold: float | None = None,
         zone: str | None = None,
+        rank: str | None = None,
+        rules: File | None = None,
         frozen: bool | None = None,
     ) -> Model:
         """Put a model live, and return it as it went live: other options give it another id.
@@ -93,7 +104,8 @@ class Client:
         True
         """
         stored = (model if isinstance(model, Model) else load(model)).stored
-        policy = PolicyOptions(alerts_per_day, threshold, zone).applied_to(stored.policy, stored.recipe)
+        with reading():
+            policy = policy_of(alerts_per_day, threshold, zone, rank, rules).for_model(stored)
         with self._asking():
             return Model(promotion.promote_model(self.settings, stored, policy, frozen))
 

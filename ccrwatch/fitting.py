@@ -15,6 +15,7 @@ from ccrwatch.arguments import (
     fraction_of,
     history_of,
     path_of,
+    policy_of,
     reading,
     whole_of,
 )
@@ -23,7 +24,6 @@ from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.scoring import Model
 from ccrwatch.worker.jobs import fitting
-from ccrwatch.worker.jobs.policy import PolicyOptions
 
 
 def fit(
@@ -38,6 +38,8 @@ def fit(
     alerts_per_day: float | None = None,
     threshold: float | None = None,
     zone: str | None = None,
+    rank: str | None = None,
+    rules: File | None = None,
     holdout: float | str | None = None,
     c: float | str | None = None,
     case_types: str | Sequence[str] = (),
@@ -62,7 +64,7 @@ def fit(
     options = fitting.FitOptions(
         method=method,
         features=None if features is None else path_of(features, "features"),
-        policy=PolicyOptions(alerts_per_day, threshold, zone),
+        policy=policy_of(alerts_per_day, threshold, zone, rank, rules),
         holdout=None if holdout is None else fraction_of(holdout, "holdout"),
         c=None if c is None else fraction_of(c, "c"),
         case_types=case_types.split(",") if isinstance(case_types, str) else case_types,

@@ -1,8 +1,8 @@
 """Check each condition's names and types, and turn it into steps."""
 
 import difflib
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Literal, TypeVar
+from collections.abc import Collection, Hashable, Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,13 +10,11 @@ from ccrwatch.ingest.jit import Keys
 from ccrwatch.ingest.tables.cells import PADDING, column_key
 from ccrwatch.model.rules import program
 from ccrwatch.model.rules.file import RuleFile
-from ccrwatch.model.rules.rule_set import SCORE, RuleSet
+from ccrwatch.model.rules.rule_set import PROBE, SCORE, HashTexts, Kind, RuleSet
 from ccrwatch.model.rules.syntax import COMPARISONS, ConditionError, Node, parse_condition
 
 MAX_STEPS = 20_000
 
-Kind = Literal["number", "text"]
-HashTexts = Callable[[Sequence[str]], Keys]
 Item = TypeVar("Item", bound=Hashable)
 
 _ARITHMETIC = {"+": program.ADD, "-": program.SUBTRACT, "*": program.MULTIPLY, "/": program.DIVIDE}
@@ -46,6 +44,7 @@ def compile_rules(
         number_columns=list(compiler.numbers),
         text_columns=list(compiler.texts),
         empty_hash=compiler.empty_hash,
+        probe_hash=int(hash_texts([PROBE])[0]),
         steps=np.array(list(compiler.steps), np.int64).reshape(-1, 3),
         constants=np.array(list(compiler.constants), np.float64),
         lists=compiler.lists,

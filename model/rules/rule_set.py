@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,16 @@ from ccrwatch.model.rules import program
 
 NO_RULE = -1
 SCORE = "score"
+PROBE = "probe"
+
+Kind = Literal["number", "text"]
+HashTexts = Callable[[Sequence[str]], Keys]
 
 
 class Decisions(NamedTuple):
     rule: Ints  # for each record, the place in `RuleSet.names` of the rule that decides it, or NO_RULE
-    always: Flags  # the records that a rule raises
-    never: Flags  # those that a rule hides
+    always: Flags  # the records that an `always` rule hits
+    never: Flags  # those that a `never` rule hits, which wins
     hits: Flags  # a row for each rule: where its condition is true, whether or not it decides
 
 
@@ -37,6 +41,7 @@ class RuleSet:
     number_columns: list[str]  # what `decide` needs, with SCORE among them if a rule uses it
     text_columns: list[str]
     empty_hash: int
+    probe_hash: int  # of PROBE, which tells one way of hashing from another
     steps: Ints
     constants: Floats
     lists: list[Keys]
@@ -56,6 +61,19 @@ class RuleSet:
         hits, empty = np.empty((len(self.names), records), np.bool_), np.uint64(self.empty_hash)
         program.run(self._plan, self.constants, self._index, number_rows, text_rows, empty, hits)
         return Decisions(*_winners(hits, self.is_never), hits)
+
+    @property
+    def reads_columns(self) -> bool:
+        """Any but the score."""
+        return bool(self.text_columns or set(self.number_columns) - {SCORE})
+
+    def fits(self, columns: Mapping[str, Kind], hash_texts: HashTexts) -> bool:
+        """Whether it can decide on these columns, hashed in this way."""
+        return (
+            all(name == SCORE or columns.get(name) == "number" for name in self.number_columns)
+            and all(columns.get(name) == "text" for name in self.text_columns)
+            and (not self.text_columns or int(hash_texts([PROBE])[0]) == self.probe_hash)
+        )
 
     def state(self) -> dict[str, Any]:
         """Plain values and arrays, for `envelope.seal`."""
@@ -109,13 +127,15 @@ class RuleSet:
 def _winners(hits: Flags, is_never: Flags) -> tuple[Ints, Flags, Flags]:
     """The strongest hit wins. Strength falls along the `never` rules, and then along the others."""
     count, records = hits.shape
-    strongest = np.zeros(records, np.uint16)
+    strongest, always = np.zeros(records, np.uint16), np.zeros(records, np.bool_)
     for rule in range(count):
         hit, strength = hits[rule].view(np.uint8), np.uint16(count * (1 + is_never[rule]) - rule)
         for row in range(records):
             strongest[row] = max(strongest[row], np.uint16(hit[row] * strength))
-    winners, always, never = np.empty(records, np.int64), np.empty(records, np.bool_), strongest > count
+        if not is_never[rule]:
+            for row in range(records):
+                always[row] |= hits[rule, row]
+    winners, never = np.empty(records, np.int64), strongest > count
     for row in range(records):
-        always[row] = 0 < strongest[row] <= count
         winners[row] = count * (1 + never[row]) - strongest[row] if strongest[row] else NO_RULE
     return winners, always, never

@@ -3,6 +3,7 @@
 Every record earns a little credit: the daily budget over the group's records a day. The
 threshold is the point that this fraction of recent scores exceeds, moved up while alerts run
 ahead of credit. It is set anew for each *period* of records, and a gap in time earns nothing.
+The alerts that it counts are those which open a review on their score: no repeat, and none of a rule's.
 """
 
 from __future__ import annotations

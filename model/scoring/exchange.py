@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.jit import Floats, Ints
-from ccrwatch.model.core.arithmetic import sigmoid
+from ccrwatch.model.core.arithmetic import exp, sigmoid
 from ccrwatch.model.core.learner import Predictor, Samples
 from ccrwatch.model.sampling.rule import SamplingRule
 from ccrwatch.model.scoring.budget import flood_cap, logit_at
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.policy import LOSS
 
 # Raise this with any change to the arithmetic of a scorer or a predictor.
 STEP_VERSION = 2
@@ -37,12 +38,15 @@ class Update:
     alerts_per_day: float
     records_per_day: float
     shares: Floats  # of the traffic, by partition
-    capped_days: tuple[int, ...]  # on which the group may raise no more alerts
+    capped_days: tuple[int, ...]  # on which the group may open no more reviews
 
     @property
     def threshold(self) -> float:
-        fixed = self.model.policy.threshold
-        return sigmoid(logit_at(self.cut)) if fixed is None else fixed
+        """A score or, if the policy ranks by that, an expected loss."""
+        policy = self.model.policy
+        if policy.threshold is not None:
+            return policy.threshold
+        return exp(logit_at(self.cut)) if policy.rank == LOSS else sigmoid(logit_at(self.cut))
 
     def share(self, partition: int) -> float:
         return float(self.shares[partition]) if partition < len(self.shares) else 0.0
@@ -61,12 +65,12 @@ class Report(NamedTuple):
     """What a scorer has seen since its last report."""
 
     partitions: Ints
-    records: Ints  # of each of those partitions
+    records: Ints  # of each of those partitions, without the repeats
     start_ms: int  # event time at the first record and the last; UNKNOWN_MS until there is one
     clock_ms: int
     latest_ms: int  # the highest recent timestamp, which may be a stray one
-    bins: Ints  # of the logits
+    bins: Ints  # of the logits, or of the logarithms of the expected losses
     counts: Ints
     over_threshold: int
-    alert_days: list[int]  # one for each alert
+    alert_days: list[int]  # one for each review that the budget paid for
     samples: Samples

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Any, cast, get_args, get_type_hints
@@ -13,17 +13,20 @@ from typing import Any, cast, get_args, get_type_hints
 import numpy as np
 from numba.core.errors import NumbaError
 
+from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.codes import CODES, slot_name
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Floats, Ints
+from ccrwatch.ingest.jit import Floats, Ints, Keys
+from ccrwatch.ingest.recipe.details import DetailColumns
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import Learner, Predictor, State, restore_learner
 from ccrwatch.model.core.statistics import Statistics
 from ccrwatch.model.scoring.budget import BINS
 from ccrwatch.model.scoring.ledger import Ledger
-from ccrwatch.model.scoring.policy import Policy
+from ccrwatch.model.scoring.money import Stakes, stakes_of
+from ccrwatch.model.scoring.policy import LOSS, Policy
 from ccrwatch.model.scoring.traffic import Rhythm
 
 _LARGEST = 2**62
@@ -57,6 +60,7 @@ class Model:
     policy: Policy
     frozen: bool = False
     origin: bytes | None = None  # of an export: the sealed model that it grew from, as that was fitted
+    loss_shares: Floats | None = None  # with an amount: the history's expected losses, in the same bins
 
     @property
     def features(self) -> int:
@@ -74,6 +78,48 @@ class Model:
     def feature_names(self) -> list[str]:
         named = list(self.recipe.feature_names[: self.features]) if self.recipe else []
         return named + [slot_name(feature) for feature in range(len(named), self.features)]
+
+    @cached_property
+    def columns(self) -> DetailColumns | None:
+        return DetailColumns(self.recipe) if self.recipe else None
+
+    @cached_property
+    def stakes(self) -> Stakes | None:
+        return stakes_of(self.recipe, self.statistics)
+
+    @property
+    def has_entity(self) -> bool:
+        return bool(self.recipe and self.recipe.entities)
+
+    def entities_in(self, batch: Batch) -> Keys:
+        """The hashes of the first entity; 0 where there is none."""
+        if batch.details and self.has_entity:
+            return batch.details.hashes[:, 0]
+        return np.zeros(len(batch), np.uint64)
+
+    def amounts_in(self, batch: Batch) -> Floats:
+        """NaN where there is none."""
+        return batch.details.amounts if batch.details else np.full(len(batch), np.nan)
+
+    @property
+    def ranked_shares(self) -> Floats:
+        """The shares of whatever the policy ranks by."""
+        shares = self.loss_shares if self.policy.rank == LOSS else self.logit_shares
+        if shares is None or (self.policy.rank == LOSS and self.stakes is None):
+            raise ValueError("it ranks by loss, and has no amount")
+        return shares
+
+    @property
+    def rules_fit(self) -> bool:
+        """Rules hold text as hashes, so another salt needs them compiled again."""
+        rules, columns = self.policy.rules, self.columns
+        if rules is None or columns is None:
+            return rules is None or not rules.reads_columns
+        return rules.fits(columns.kinds, columns.hash_texts)
+
+    def with_ranked_shares(self, shares: Floats) -> Model:
+        is_loss = self.policy.rank == LOSS
+        return replace(self, loss_shares=shares) if is_loss else replace(self, logit_shares=shares)
 
     def new_learner(self) -> Learner:
         return unpack_learner(self.packed_learner)
@@ -95,7 +141,8 @@ class Model:
             "policy": self.policy.state(),
             "frozen": self.frozen,
         }
-        return seal("model", content | ({"origin": self.origin} if self.origin else {}))
+        optional = {"origin": self.origin, "loss_shares": self.loss_shares}
+        return seal("model", content | {name: part for name, part in optional.items() if part is not None})
 
     @staticmethod
     def unseal(sealed: bytes) -> Model:
@@ -113,6 +160,7 @@ class Model:
                 policy=Policy.restore(content["policy"]),
                 frozen=bool(content["frozen"]),
                 origin=content.get("origin"),
+                loss_shares=content.get("loss_shares"),
             )
             model._check()
         vars(model)["sealed"] = sealed  # the id stays that of these bytes, whatever zstd would make now
@@ -121,7 +169,7 @@ class Model:
     def _check(self) -> None:
         for part in (self, self.statistics, self.training, self.policy):
             check_fields(part)
-        counts, copy_of, shares = self.statistics.counts, self.statistics.copy_of, self.logit_shares
+        counts, copy_of, shares = self.statistics.counts, self.statistics.copy_of, self.ranked_shares
         if (counts.shape[1:], copy_of.shape, shares.shape) != ((CODES,), (self.features,), (BINS,)):
             raise ValueError("its statistics have the wrong shape")
         if not 0 < self.features <= self.layout.slots or not 0 <= copy_of.min() <= copy_of.max() < len(
@@ -130,6 +178,8 @@ class Model:
             raise ValueError("its features do not fit its layout")
         if not all(isinstance(count, int | float) for count in self.rhythm.by_hour):
             raise ValueError("its daily rhythm is not 24 counts")
+        if not self.rules_fit:
+            raise ValueError("its rules were compiled for another recipe")
         self.new_ledger()
         check_learner(self.new_learner(), self)
 

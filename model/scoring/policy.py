@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -12,7 +12,7 @@ import numpy as np
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.model.core.learner import State
-from ccrwatch.model.rules.rule_set import RuleSet
+from ccrwatch.model.rules.rule_set import NO_RULE, RuleSet
 
 SCORE, LOSS = RANKS = ("score", "loss")
 
@@ -54,6 +54,9 @@ class Policy:
         slots, places = np.unique(times_ms // _SLOT_MS, return_inverse=True)
         return np.array([self.day(slot * _SLOT_MS) for slot in slots.tolist()], np.int64)[places]
 
+    def rule_name(self, rule: int) -> str | None:
+        return self.rules.names[rule] if self.rules and rule != NO_RULE else None
+
     def state(self) -> State:
         """Defaults that release 0.1 lacked are left out, so that its models keep their ids."""
         state: State = {"alerts_per_day": self.alerts_per_day, "threshold": self.threshold, "zone": self.zone}
@@ -63,7 +66,8 @@ class Policy:
 
     @staticmethod
     def restore(state: State) -> Policy:
-        return Policy(**state | {"rules": RuleSet.from_state(state["rules"]) if "rules" in state else None})
+        policy = Policy(**state)
+        return replace(policy, rules=RuleSet.from_state(state["rules"])) if "rules" in state else policy
 
     def __str__(self) -> str:
         if self.threshold is not None:

@@ -12,17 +12,27 @@ import numpy as np
 
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS, Batch, id_keys
 from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys, kernel
-from ccrwatch.model.core.arithmetic import sigmoids, uniform
+from ccrwatch.model.core.arithmetic import uniform
 from ccrwatch.model.core.learner import Samples, State
+from ccrwatch.model.rules.rule_set import Decisions
+from ccrwatch.model.scoring.assessment import Assessment, assess
 from ccrwatch.model.scoring.budget import BINS, bin_of
 from ccrwatch.model.scoring.event_time import QUORUM, EventTime
-from ccrwatch.model.scoring.exchange import NonFiniteError, Report, Update
+from ccrwatch.model.scoring.exchange import Report, Update
+from ccrwatch.model.scoring.reviews import Reviews
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 
 
 class Scored(NamedTuple):
     scores: Floats
     alerts: Flags
+    repeats: Flags  # the alerts that join an open review
+    reviews: dict[int, bytes]  # by row, for each repeat: the id of the alert that opened its review
+    values: Floats  # what each record was ranked by
+    logits: Floats
+    chosen: Flags  # what the threshold alone would have raised
+    held: Flags  # the alerts that a `never` rule held back
+    ruling: Decisions
 
 
 @dataclass
@@ -43,41 +53,33 @@ class Scorer:
         self.event_time = (
             EventTime(**state["event_time"]) if state else EventTime(update.model.training.end_ms)
         )
-        # By partition: a day, and the alerts raised on it.
+        # By partition: a day, and the reviews charged to it.
         self._spent: Ints = state["spent"] if state else np.zeros((len(partitions), 2), np.int64)
         if self._spent.shape != (len(partitions), 2) or self._spent.dtype != np.int64:
             raise ValueError("its count of alerts has the wrong shape")
+        self._reviews = Reviews(state and state.get("reviews"))
         self._unreported = _Unreported(np.zeros(len(partitions), np.int64))
 
-    def step(self, batch: Batch, homes: Ints | None = None) -> Scored:
-        """`homes` holds each record's partition, if the scorer has several."""
+    def step(self, batch: Batch, homes: Ints | None = None, logits: Floats | None = None) -> Scored:
+        """`homes` holds each record's partition, if there are several. `logits` replace the predictor's."""
+        found = self._assess(batch, logits)
         if not len(batch):
-            return Scored(np.zeros(0), np.zeros(0, np.bool_))
-        update, unreported, keys = self.update, self._unreported, id_keys(batch.ids)
-        logits = update.predictor.score(batch.codes)
-        if not np.isfinite(logits).all():
-            raise NonFiniteError
-        scores = sigmoids(logits)
-        first_timed = max(QUORUM - 1 - self.event_time.seen, 0)
-        clock_ms = self.event_time.advance(batch.times_ms)
-        if unreported.start_ms == UNKNOWN_MS and self.event_time.known:
-            unreported.start_ms = int(clock_ms[first_timed])
-        unreported.records += len(batch) if homes is None else np.bincount(homes, minlength=len(self._spent))
+            return self.preview(batch, found.logits)
+        keys, clock_ms = id_keys(batch.ids), self._advance(batch.times_ms)
+        homes = np.zeros(len(batch), np.int64) if homes is None else homes
+        is_over = _reach_cut(found.levels, keys, self.update.cut)
+        scored = self._decide(batch, found, is_over, homes, clock_ms)
+        unreported = self._unreported
+        _count(
+            found.levels, found.ruling.never, scored.repeats, homes, unreported.histogram, unreported.records
+        )
+        self._sample(batch, keys, found.scores, clock_ms)
+        return scored
 
-        # The budget counts under a fixed threshold too, for a later promotion that uses it.
-        alerts = np.zeros(len(batch), np.bool_)
-        for row in _count_and_cut(logits, keys, unreported.histogram, update.cut).tolist():
-            home = 0 if homes is None else int(homes[row])
-            alerts[row] = self._spend(home, int(batch.times_ms[row]), int(clock_ms[row]))
-        if update.model.policy.threshold is not None:
-            alerts = scores >= update.model.policy.threshold
-        self._sample(batch, keys, scores, clock_ms)
-        return Scored(scores, alerts)
-
-    def preview(self, batch: Batch) -> Scored:
-        """Score at the current threshold, counting and spending nothing."""
-        scores = sigmoids(self.update.predictor.score(batch.codes))
-        return Scored(scores, scores >= self.update.threshold)
+    def preview(self, batch: Batch, logits: Floats | None = None) -> Scored:
+        """Score at the current threshold, counting and spending nothing. No alert is a repeat."""
+        found = self._assess(batch, logits)
+        return _scored(found, found.values >= self.update.threshold, {})
 
     def report(self) -> Report:
         """Hand over what has been counted and sampled."""
@@ -99,10 +101,46 @@ class Scorer:
 
     def state(self) -> State:
         """All but the update, which its owner keeps, and what has not been reported."""
-        return {"event_time": asdict(self.event_time), "spent": self._spent}
+        return {"event_time": asdict(self.event_time), "spent": self._spent, "reviews": self._reviews.state()}
+
+    def _assess(self, batch: Batch, logits: Floats | None) -> Assessment:
+        if logits is None:
+            logits = self.update.predictor.score(batch.codes) if len(batch) else np.zeros(0)
+        return assess(self.update.model, batch, logits)
+
+    def _advance(self, times_ms: Ints) -> Ints:
+        first_timed = max(QUORUM - 1 - self.event_time.seen, 0)
+        clock_ms = self.event_time.advance(times_ms)
+        if self._unreported.start_ms == UNKNOWN_MS and self.event_time.known:
+            self._unreported.start_ms = int(clock_ms[first_timed])
+        return clock_ms
+
+    def _decide(self, batch: Batch, found: Assessment, is_over: Flags, homes: Ints, clock_ms: Ints) -> Scored:
+        """In order, for the few records that may become alerts: join a review, or pay for one and open it.
+
+        The budget is charged under a fixed threshold too, for a later promotion that uses it.
+        """
+        model, always = self.update.model, found.ruling.always
+        policy, entities = model.policy, model.entities_in(batch)
+        is_fixed = policy.threshold is not None
+        is_chosen = is_over.copy() if policy.threshold is None else found.scores >= policy.threshold
+        rows = np.flatnonzero((is_over | (is_chosen | always) & (entities != 0)) & ~found.ruling.never)
+        days = policy.days(batch.times_ms[rows]).tolist() if len(rows) else []
+        joined = {}
+        for row, day, entity in zip(rows.tolist(), days, entities[rows].tolist(), strict=True):
+            if (first_id := self._reviews.first_id(day, entity)) is not None:
+                if is_chosen[row] or always[row]:
+                    joined[row] = first_id
+                continue
+            if is_over[row]:
+                is_paid = self._spend(homes.item(row), batch.times_ms.item(row), clock_ms.item(row))
+                is_chosen[row] &= is_paid or is_fixed
+            if entity and (is_chosen[row] or always[row]):
+                self._reviews.open(day, entity, batch.ids.item(row), clock_ms.item(row) // DAY_MS)
+        return _scored(found, is_chosen, joined)
 
     def _spend(self, home: int, time_ms: int, clock_ms: int) -> bool:
-        """Whether the flood caps let a score above the threshold become an alert."""
+        """Whether the flood caps let a score above the threshold open a review."""
         self._unreported.over_threshold += 1
         # The clock trails by a few records, so it dates only those whose own time is far from it.
         own_day = self.update.model.policy.day(time_ms if abs(time_ms - clock_ms) <= HOUR_MS else clock_ms)
@@ -127,6 +165,15 @@ class Scorer:
             self._unreported.samples.append(Samples(keys[rows], times_ms, weights, batch.codes[rows]))
 
 
+def _scored(found: Assessment, is_chosen: Flags, joined: dict[int, bytes]) -> Scored:
+    """`is_chosen` marks the alerts that there would be without rules."""
+    ruling, repeats = found.ruling, np.zeros(len(is_chosen), np.bool_)
+    repeats[list(joined)] = True
+    is_wanted = is_chosen | ruling.always
+    alerts, held = is_wanted & ~ruling.never, is_wanted & ruling.never
+    return Scored(found.scores, alerts, repeats, joined, found.values, found.logits, is_chosen, held, ruling)
+
+
 def _joined(parts: list[Samples], features: int) -> Samples:
     if not parts:
         return Samples(
@@ -136,14 +183,19 @@ def _joined(parts: list[Samples], features: int) -> Samples:
 
 
 @kernel
-def _count_and_cut(logits: Floats, keys: Keys, histogram: Ints, cut: float) -> Ints:
-    rows = np.empty(len(logits), np.int64)
-    found = 0
-    for row in range(len(logits)):
-        position = bin_of(logits[row])
-        histogram[position] += 1
+def _reach_cut(levels: Floats, keys: Keys, cut: float) -> Flags:
+    is_over = np.empty(len(levels), np.bool_)
+    for row in range(len(levels)):
+        position = bin_of(levels[row])
         # The id's hash decides within the cut's own bin, so that tied scores cannot flood.
-        if position + 1 > cut and position + uniform(keys[row]) >= cut:
-            rows[found] = row
-            found += 1
-    return rows[:found]
+        is_over[row] = position + 1 > cut and position + uniform(keys[row]) >= cut
+    return is_over
+
+
+@kernel
+def _count(levels: Floats, never: Flags, repeats: Flags, homes: Ints, histogram: Ints, records: Ints) -> None:
+    """A repeat moves neither the threshold nor the traffic. What a rule hides is traffic that ranks last."""
+    for row in range(len(levels)):
+        if not repeats[row]:
+            histogram[0 if never[row] else bin_of(levels[row])] += 1
+            records[homes[row]] += 1

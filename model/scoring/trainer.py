@@ -42,7 +42,7 @@ class Trainer:
         trainer = Trainer(
             model, model.new_learner(), model.new_ledger(), clock, traffic, budget, sampled=sampled
         )
-        trainer.expect_scores(model.logit_shares)
+        trainer.expect_scores(model.ranked_shares)
         return trainer
 
     def take(self, report: Report, is_of_this_model: bool = True) -> None:
@@ -97,20 +97,18 @@ class Trainer:
         self.budget.close_period()
         self.model, self.learner, self.ledger = model, model.new_learner(), model.new_ledger()
         self.learning_since_ms = UNKNOWN_MS
-        self.expect_scores(model.logit_shares)
+        self.expect_scores(model.ranked_shares)
 
     def take_policy(self, model: Model) -> None:
         """A promotion of the live model with another policy: what has been learned carries over too."""
         self.budget.close_period()
         if model.policy.alerts_per_day != self.model.policy.alerts_per_day:
             self.budget.surplus = 0.0  # it was run up against another budget
-        self.model = model
-        self._open_period()
-
-    def expect_scores(self, logit_shares: Floats) -> None:
-        """Place the threshold by these shares of the logits, until live scores say more."""
-        self.budget.expect(logit_shares, self._alerts_per_day, self.traffic.records_per_day)
-        self._open_period()
+        is_ranked_alike, self.model = model.policy.rank == self.model.policy.rank, model
+        if is_ranked_alike:
+            self._open_period()
+        else:
+            self.expect_scores(model.ranked_shares)
 
     def grow(self, partitions: int) -> None:
         if partitions > self.traffic.partitions:
@@ -180,6 +178,11 @@ class Trainer:
             state["period_start_ms"],
             state["learning_since_ms"],
         )
+
+    def expect_scores(self, shares: Floats) -> None:
+        """Place the threshold by these shares of the bins, until live scores say more."""
+        self.budget.expect(shares, self._alerts_per_day, self.traffic.records_per_day)
+        self._open_period()
 
     def _open_period(self) -> None:
         day = self.model.policy.day(self.now_ms)

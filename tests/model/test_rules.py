@@ -63,7 +63,7 @@ def test_never_wins_over_always_and_then_the_earlier_rule():
     rules = rules_of(toml(*zip(actions, [f"amount > {least}" for least in (2, 1, 4, 3)], strict=True)))
     decisions = decide(rules, [{"amount": amount} for amount in range(1, 6)])
     assert decisions.rule.tolist() == [NO_RULE, 1, 0, 3, 2]
-    assert decisions.always.tolist() == [False, True, True, False, False]
+    assert decisions.always.tolist() == [False, True, True, True, True]
     assert decisions.never.tolist() == [False, False, False, True, True]
     assert decisions.hits.sum(axis=1).tolist() == [3, 4, 1, 2]
     assert (rules.number_columns, rules.text_columns) == (["amount"], [])

@@ -55,11 +55,10 @@ def _as_model(learning: Learning) -> Model:
     now_ms, waiting_ms = max(trainer.now_ms, model.training.end_ms), learning.waiting.earliest_label_ms
     verdicts_until_ms = now_ms if waiting_ms is None else min(waiting_ms - 1, now_ms)
     return replace(
-        model,
+        model.with_ranked_shares(trainer.budget.histogram / trainer.budget.histogram.sum()),
         packed_learner=pack_learner(trainer.learner),
         ledger_state=trainer.ledger.state(),
         rhythm=model.rhythm.scaled(trainer.traffic.records_per_day),
-        logit_shares=trainer.budget.histogram / trainer.budget.histogram.sum(),
         training=replace(model.training, end_ms=now_ms, verdicts_until_ms=verdicts_until_ms),
         origin=model.origin or model.sealed,
     )

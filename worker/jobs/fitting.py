@@ -18,6 +18,7 @@ from ccrwatch.ingest.jit import Floats
 from ccrwatch.ingest.labels import parse_case_type
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
+from ccrwatch.model.core.arithmetic import sigmoids
 from ccrwatch.model.core.learner import Learner
 from ccrwatch.model.core.objective import CASE, UNLABELLED
 from ccrwatch.model.core.training import Examples
@@ -25,6 +26,7 @@ from ccrwatch.model.evaluation.ranks import Ranking
 from ccrwatch.model.scoring.budget import BINS, count_logits
 from ccrwatch.model.scoring.fitted import Model, Training, gives_finite_scores, pack_learner
 from ccrwatch.model.scoring.ledger import Ledger
+from ccrwatch.model.scoring.money import Stakes, log_losses, stakes_of
 from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.jobs.model_files import describe
@@ -120,17 +122,29 @@ def _quality(part: str, ranking: Ranking) -> str:
 class Measured(NamedTuple):
     ranking: Ranking
     logit_shares: Floats
+    loss_shares: Floats | None
 
 
-def measure(learner: Learner, read: Callable[[], Iterator[Examples]], unlabelled_weight: float) -> Measured:
+def measure(
+    learner: Learner,
+    read: Callable[[], Iterator[Examples]],
+    unlabelled_weight: float,
+    stakes: Stakes | None = None,
+) -> Measured:
     """Score the examples without learning. Labelled cases are ranked against all the rest."""
     case_logits = [learner.predictor.score(examples.codes[examples.status == CASE]) for examples in read()]
-    ranking, histogram = Ranking(np.concatenate([np.zeros(0), *case_logits])), np.zeros(BINS)
+    ranking, histograms = Ranking(np.concatenate([np.zeros(0), *case_logits])), np.zeros((2, BINS))
     for examples in read():
         logits = learner.predictor.score(examples.codes)
         ranking.add_others(logits[examples.status != CASE], unlabelled_weight)
-        count_logits(logits, np.where(examples.status == UNLABELLED, unlabelled_weight, 1.0), histogram)
-    return Measured(ranking, histogram / max(histogram.sum(), 1.0))
+        weights = np.where(examples.status == UNLABELLED, unlabelled_weight, 1.0)
+        count_logits(logits, weights, histograms[0])
+        if stakes:
+            count_logits(
+                log_losses(sigmoids(logits) * stakes.in_codes(examples.codes)), weights, histograms[1]
+            )
+    logit_shares, loss_shares = histograms / max(histograms[0].sum(), 1.0)
+    return Measured(ranking, logit_shares, loss_shares if stakes else None)
 
 
 def build_model(
@@ -143,7 +157,9 @@ def build_model(
 ) -> tuple[Model, Ranking]:
     if not gives_finite_scores(learner.predictor, history.statistics.features):
         raise InputError(f"the {method} fit did not converge: its scores are not finite")
-    measured = measure(learner, history.read, history.unlabelled_weight)
+    measured = measure(
+        learner, history.read, history.unlabelled_weight, stakes_of(recipe, history.statistics)
+    )
     ledger = Ledger()
     for verdict in history.verdicts:
         ledger.record(id_key(verdict.id), verdict.finding)
@@ -166,6 +182,7 @@ def build_model(
         rhythm=history.rhythm,
         logit_shares=measured.logit_shares,
         policy=policy,
+        loss_shares=measured.loss_shares,
     )
     return model, measured.ranking
 

@@ -11,6 +11,7 @@ from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.core.envelope import MAX_BYTES
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.model.scoring.policy import LOSS
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.files import replacing
 
@@ -48,8 +49,9 @@ def describe(model: Model) -> str:
     summary, names = trainer.learner.summary(), [*model.feature_names, *trainer.update.predictor.formulas]
     ranked = np.argsort(-summary.importance, kind="stable")[:_MOST_FEATURES_SHOWN]
     sampled = f", sampled {training.sampled:g}" if training.sampled < 1 else ""
-    starting = (
-        f", starting from a score of {trainer.update.threshold:.3g}" if model.policy.threshold is None else ""
+    ranked_by = "an expected loss" if model.policy.rank == LOSS else "a score"
+    starting = f", starting from {ranked_by} of {trainer.update.threshold:.3g}" * (
+        model.policy.threshold is None
     )
     lines = {
         "model": f"{model.id}, {len(model.sealed):,} bytes",

@@ -12,9 +12,9 @@ from ccrwatch.ingest.files import read_limited
 from ccrwatch.ingest.jit import Keys
 from ccrwatch.ingest.tables.columns import texts
 from ccrwatch.ingest.tables.table import Table
-from ccrwatch.model.rules.compiler import HashTexts, Kind, compile_rules
+from ccrwatch.model.rules.compiler import compile_rules
 from ccrwatch.model.rules.file import MAX_FILE_BYTES, RuleFile
-from ccrwatch.model.rules.rule_set import RuleSet
+from ccrwatch.model.rules.rule_set import HashTexts, Kind, RuleSet
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_ENTRIES = 5_000_000  # in all lists together

@@ -199,7 +199,11 @@ def offset_of(message: Message) -> int:
 
 
 def headers_of(message: Message) -> dict[str, str]:
-    """The last value of each header, as text. One whose name is not UTF-8 is removed from the message.
+    return {name: value.decode(errors="replace") for name, value in raw_headers_of(message).items()}
+
+
+def raw_headers_of(message: Message) -> dict[str, bytes]:
+    """The last value of each header. One whose name is not UTF-8 is removed from the message.
 
     For such a name the client raises SystemError once, and from then on returns a pair with a
     null pointer in it, which ends the process if it is touched. The collector can see it safely.
@@ -211,7 +215,7 @@ def headers_of(message: Message) -> dict[str, str]:
     pairs = cast(list[tuple[str, Any]], [pair for pair in found if len(gc.get_referents(pair)) == 2])
     if len(pairs) < len(found):
         message.set_headers(pairs)
-    return {name: (value or b"").decode(errors="replace") for name, value in pairs}
+    return {name: value or b"" for name, value in pairs}
 
 
 def share_their_headers(messages: list[Message]) -> bool:

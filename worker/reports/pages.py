@@ -3,12 +3,12 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ccrwatch.model.formulas.words import number_words
-from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.reports import words
 
 _SHOWN = (
     words.amount,
     words.counted,
+    words.money,
     words.percent,
     words.share_of,
     words.share_interval,
@@ -33,7 +33,6 @@ def render(template: str, **values: object) -> str:
         "whole": "{:,.0f}".format,
         "fixed": lambda number, digits: f"{number:z,.{digits}f}".replace("-", "−"),
         "short": lambda number: number_words(float(f"{number:.4g}")),
-        "policy": lambda policy: str(Policy(**policy)),
     }
     environment.globals |= values
     return environment.get_template(template).render()

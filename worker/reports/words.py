@@ -16,6 +16,11 @@ def amount(number: float) -> str:
     )
 
 
+def money(total: float | None) -> str:
+    """In the amounts' own unit, which no table names."""
+    return NOTHING if total is None else f"{total:,.{0 if abs(total) >= 1000 or total % 1 == 0 else 2}f}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

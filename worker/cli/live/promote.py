@@ -20,5 +20,5 @@ from ccrwatch.worker.settings import Settings
 def command(settings: Settings, path: Path, frozen: bool | None, policy: PolicyOptions) -> None:
     """Put MODEL live on every partition. To roll back, promote the earlier model."""
     model = read_model(path)
-    live = promote_model(settings, model, policy.applied_to(model.policy, model.recipe), frozen)
+    live = promote_model(settings, model, policy.for_model(model), frozen)
     click.echo(f"promoted model {live.id}{' (frozen)' * live.frozen}; alerts: {live.policy}")

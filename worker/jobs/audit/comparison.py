@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import id_keys
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.scorer import Scored
-from ccrwatch.worker.jobs.audit.published import EVENT, Published
+from ccrwatch.worker.jobs.audit.published import EVENT, Published, text_keys
 from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.stages.scorer.stored import Stored
 
-_COMPARED = ("id", "time", "score", "alert", "model")
+_COMPARED = ("id", "time", "score", "alert", "model", "repeat", "review", "rule")
 
 
 @dataclass
@@ -48,14 +49,8 @@ class Comparison:
             if not any(span.stop == known.stop and why == said for known, said in findings.unverified):
                 findings.cannot_verify(span, why)
 
-    def check(self, parsed: Parsed, scored: Scored, model_id: str) -> None:
-        replayed = np.zeros(len(parsed.batch), EVENT)
-        replayed["id"], replayed["time"] = id_keys(parsed.batch.ids), parsed.batch.times_ms
-        replayed["score"], replayed["alert"], replayed["model"] = (
-            scored.scores.view("u8"),
-            scored.alerts,
-            model_id,
-        )
+    def check(self, parsed: Parsed, scored: Scored, model: Model) -> None:
+        replayed = _as_events(parsed, scored, model)
         seen = self._are_visible(parsed.offsets) & (parsed.offsets - self._start < len(self._events))
         offsets, replayed = parsed.offsets[seen], replayed[seen]
         found = self._events[offsets - self._start]
@@ -92,12 +87,26 @@ class Comparison:
         return visible
 
 
+def _as_events(parsed: Parsed, scored: Scored, model: Model) -> NDArray[np.void]:
+    events = np.zeros(len(parsed.batch), EVENT)
+    events["id"], events["time"], events["model"] = id_keys(parsed.batch.ids), parsed.batch.times_ms, model.id
+    events["score"], events["alert"], events["repeat"] = (
+        scored.scores.view("u8"),
+        scored.alerts,
+        scored.repeats,
+    )
+    events["review"][list(scored.reviews)] = text_keys(map(bytes.decode, scored.reviews.values()))
+    ruled = np.flatnonzero(scored.alerts | scored.held).tolist()
+    events["rule"][ruled] = text_keys(model.policy.rule_name(scored.ruling.rule.item(row)) for row in ruled)
+    return events
+
+
 def _describe(found: np.void, replayed: np.void) -> str:
     if found["copies"] != 1:
         return f"{found['copies']} events were published" if found["copies"] else "no event was published"
     name = next(name for name in _COMPARED if found[name] != replayed[name])
-    if name == "id":
-        return "the event has another id"
+    if name in ("id", "review", "rule"):  # held as hashes
+        return f"the event has another {name}"
     was, now = (
         each[name].view("f8").item() if name == "score" else each[name].item() for each in (found, replayed)
     )

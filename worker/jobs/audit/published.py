@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,17 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import id_keys
 from ccrwatch.ingest.ccr.layout import MAX_ID_BYTES
+from ccrwatch.ingest.history.hashing import hash_texts
+from ccrwatch.ingest.jit import Keys
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.events import Event, unpack_event
 from ccrwatch.worker.stages.scorer.stored import Stored
 
 EVENT = np.dtype(
-    [("id", "u8"), ("time", "i8"), ("score", "u8"), ("alert", "?"), ("model", "S12"), ("copies", "u2")]
+    [
+        *[("id", "u8"), ("time", "i8"), ("score", "u8"), ("alert", "?"), ("model", "S12")],
+        *[("repeat", "?"), ("review", "u8"), ("rule", "u8"), ("copies", "u2")],
+    ]
 )
 _LONGEST_TEXT = MAX_ID_BYTES + 1
 
@@ -72,9 +78,17 @@ class Published:
         table["score"][rows] = column("score", "f8").view("u8")[held]
         table["alert"][rows] = column("alert", "?")[held]
         table["model"][rows] = texts("model")[held]
+        table["repeat"][rows] = np.array([bool(event.get("repeat")) for event in events])[held]
+        table["review"][rows] = text_keys(each.get("repeat") and each.get("review") for each in events)[held]
+        table["rule"][rows] = text_keys(event.get("rule") for event in events)[held]
         np.add.at(table["copies"], rows, 1)
         self.has_unflagged |= not column("alert", "?").all()
         return offsets
+
+
+def text_keys(texts: Iterable[object]) -> Keys:
+    """0 stands for none."""
+    return hash_texts(str(text) if text else None for text in texts)
 
 
 def _fits(event: Event) -> bool:

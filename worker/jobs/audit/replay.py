@@ -70,7 +70,7 @@ def _audit_segment(
         followed = (each for each in entries if cut is None or each.sequence < cut.sequence)
         replay = JournalReplay(snapshot, stored.partition, followed, stored.updates)
         span = range(snapshot.position.next_offset, min(stop, stored.input.stop))
-        replay.run(span, lambda parsed, scored: comparison.check(parsed, scored, replay.scoring.model.id))
+        replay.run(span, lambda parsed, scored: comparison.check(parsed, scored, replay.scoring.model))
         comparison.check_nothing_else(span.stop)
     except NonFiniteError:
         raise DifferenceError(

@@ -121,8 +121,7 @@ def backtest(
 
 def _as_run(name: str, model: Model, recipe: Recipe | None, options: BacktestOptions) -> Model:
     model = with_recipe(model, recipe, name) if recipe and not model.recipe else model
-    policy = options.policy.applied_to(model.policy, model.recipe)
-    return replace(model, policy=policy, frozen=model.frozen or options.frozen)
+    return replace(model, policy=options.policy.for_model(model), frozen=model.frozen or options.frozen)
 
 
 def _rewound(models: dict[str, Model], start_ms: int | None) -> dict[str, Model]:

@@ -49,6 +49,15 @@ class Plan:
             name for name, model in self.models.items() if not model.frozen and self.labelling.judge.by_id
         ]
 
+    @property
+    def reranked(self) -> list[str]:
+        """The models whose budget is also spent by the other ranking, if there are labels to judge it by."""
+        return [
+            name
+            for name, model in self.models.items()
+            if model.loss_shares is not None and model.policy.threshold is None and self.labelling.judge.by_id
+        ]
+
     def slots_of(self, model: Model) -> slice:
         first = self.first_slots.get(model.layout.recipe, 0)
         return slice(first, first + model.features)
@@ -65,7 +74,7 @@ class Replay:
     def __init__(self, plan: Plan, stream: Stream) -> None:
         self.plan, self.stream = plan, stream
         self.runs = {
-            name: Lockstep(model, stream.partitions, plan.sampled, plan.explains)
+            name: Lockstep(model, stream.partitions, plan.sampled, plan.explains, name in plan.reranked)
             for name, model in plan.models.items()
         }
         self._frozen_runs = {
@@ -107,6 +116,10 @@ class Replay:
         if slots.start:
             batch = replace(batch, codes=batch.codes[:, slots].copy())
             marks = marks._replace(lessons=[(*each[:2], _within(each[2], slots)) for each in marks.lessons])
+        if (rules := run.trainer.model.policy.rules) and rules.reads_columns and not batch.details:
+            raise InputError(
+                f"{self.stream.name}: the rules of {name} read real values, which .ccr lacks; give the table"
+            )
         try:
             return run.run(batch, chunk.partitions, marks)
         except NonFiniteError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -11,14 +12,17 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from ccrwatch.ingest.context import CONTEXT, DETAILS, shown_context
 from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.reasons import account_for
 from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.kafka.messages.records import Parsed
+from ccrwatch.worker.kafka.reader import raw_headers_of
 
 Event = dict[str, Any]
 
 _REQUIRED = {"id": str, "time": int, "score": float, "alert": bool, "partition": int, "offset": int}
+_BINARY = ("record", "details")
 _FLOAT64, _INT64, _STR8 = b"\xcb\xd3\xd9"  # msgpack's type bytes
 
 
@@ -26,14 +30,14 @@ def pack_events(
     parsed: Parsed, scored: Scored, update: Update, partition: int, emit: str, event_format: str
 ) -> tuple[list[bytes], list[bytes]]:
     """The keys and values to publish."""
-    ids, flagged = parsed.batch.ids, np.flatnonzero(scored.alerts).tolist()
+    ids = parsed.batch.ids
     if emit == "all" and event_format == "msgpack":
         values = _pack_unflagged(parsed, scored, update.model.id, partition)
-        for row in flagged:
-            values[row] = msgpack.packb(_event(row, parsed, scored, update, partition))
+        for row in np.flatnonzero(scored.alerts | scored.held).tolist():
+            values[row] = _pack_msgpack(_event(row, parsed, scored, update, partition))
         return ids.tolist(), values
-    rows = list(range(len(ids)) if emit == "all" else flagged)
-    pack = msgpack.packb if event_format == "msgpack" else _pack_json
+    rows = list(range(len(ids))) if emit == "all" else np.flatnonzero(scored.alerts).tolist()
+    pack = _pack_msgpack if event_format == "msgpack" else _pack_json
     return ids[rows].tolist(), [pack(_event(row, parsed, scored, update, partition)) for row in rows]
 
 
@@ -42,8 +46,7 @@ def unpack_event(value: bytes | None) -> Event | None:
     try:
         if value and value.startswith(b"{"):
             event = json.loads(value)
-            if "record" in event:
-                event["record"] = base64.b64decode(event["record"])
+            event |= {name: base64.b64decode(event[name]) for name in _BINARY if event.get(name) is not None}
         else:
             event = msgpack.unpackb(value)
         return dict(event) if all(isinstance(event[key], kind) for key, kind in _REQUIRED.items()) else None
@@ -61,17 +64,37 @@ def _event(row: int, parsed: Parsed, scored: Scored, update: Update, partition: 
         "offset": parsed.offsets.item(row),
         "model": update.model.id,
     }
-    if event["alert"]:
-        codes, predictor = parsed.batch.codes[row], update.predictor
-        account = account_for(predictor.explain(codes), codes, update.model, predictor.formulas)
-        event |= {**account._asdict(), "record": parsed.messages[row].value()}
-    return event
+    if event["alert"] or scored.held[row]:
+        event["rule"] = update.model.policy.rule_name(scored.ruling.rule.item(row))
+    return event | _for_review(row, parsed, scored, update) if event["alert"] else event
+
+
+def _for_review(row: int, parsed: Parsed, scored: Scored, update: Update) -> Event:
+    model, predictor, record = update.model, update.predictor, parsed.batch[row : row + 1]
+    account = account_for(predictor.explain(record.codes[0]), record.codes[0], model, predictor.formulas)
+    entity, amount = model.entities_in(record).item(), model.amounts_in(record).item()
+    headers = raw_headers_of(parsed.messages[row])
+    return {
+        **account._asdict(),
+        "value": scored.values.item(row),
+        "repeat": row in scored.reviews,
+        "review": scored.reviews.get(row, record.ids[0]).decode(),
+        "entity": f"{entity:016x}" if entity else None,
+        "amount": amount if math.isfinite(amount) else None,
+        "context": shown_context(headers.get(CONTEXT)),
+        "details": headers.get(DETAILS),
+        "record": parsed.messages[row].value(),
+    }
+
+
+def _pack_msgpack(event: Event) -> bytes:
+    packed: bytes = msgpack.packb(event, default=str)  # a context's integer may need more than 64 bits
+    return packed
 
 
 def _pack_json(event: Event) -> bytes:
-    if "record" in event:
-        event["record"] = base64.b64encode(event["record"]).decode()
-    return json.dumps(event).encode()
+    texts = {name: base64.b64encode(event[name]).decode() for name in _BINARY if event.get(name) is not None}
+    return json.dumps(event | texts).encode()
 
 
 def _pack_unflagged(parsed: Parsed, scored: Scored, model_id: str, partition: int) -> list[bytes]:

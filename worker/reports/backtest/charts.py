@@ -71,12 +71,21 @@ def cases_by_day(axes: Axes, days: list[Json]) -> None:
 
 
 @_chart
-def alerts_by_day(axes: Axes, days: list[Json], policy: Json) -> None:
-    _daily_bars(axes, days, "alerts", GREY)
-    _daily_bars(axes, days, "caught", BLUE)
+def money_by_day(axes: Axes, days: list[Json]) -> None:
+    totals = [day | {"money": day["money_caught"] + day["money_missed"]} for day in days]
+    _daily_bars(axes, totals, "money", ORANGE)
+    _daily_bars(axes, days, "money_caught", BLUE)
+    _lay_out_days(axes, days, "Money in the cases")
+    axes.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+
+
+@_chart
+def reviews_by_day(axes: Axes, days: list[Json], policy: Json, label: str) -> None:
+    _daily_bars(axes, days, "reviews", GREY)
+    _daily_bars(axes, days, "reviews_with_cases", BLUE)
     if policy["threshold"] is None and policy["alerts_per_day"] < max(day["records"] for day in days):
         axes.axhline(policy["alerts_per_day"], color=INK, linestyle="--", linewidth=1)
-    _lay_out_days(axes, days, "Alerts")
+    _lay_out_days(axes, days, label)
 
 
 @_chart

@@ -33,7 +33,9 @@ def run_and_write(replay: Replay, outputs: Outputs) -> Json:
             if outputs.scores:
                 from ccrwatch.worker.reports.backtest.scores import writing_scores
 
-                takers.append(files.enter_context(writing_scores(outputs.scores)))
+                takers.append(
+                    files.enter_context(writing_scores(outputs.scores, replay.plan.models.values()))
+                )
             for step in replay.steps(lambda: progress.show(replay.records, replay.stream.share_read)):
                 for take in takers:
                     take(step)

@@ -14,6 +14,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 
 from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.model.scoring.exchange import Update
+from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.kafka.messages.records import REASONS, Parsed
 from ccrwatch.worker.kafka.view import View
@@ -30,7 +31,7 @@ _BY_PARTITION = {
     "snapshot_age_seconds": "Time since the latest snapshot, or 0 if nothing has happened since.",
     "snapshot_size_bytes": "Size of the latest snapshot.",
     "update_offset": "The update that it scores with, by its offset in the updates topic.",
-    "alert_threshold": "The score from which a record is an alert.",
+    "alert_threshold": "The score, or the expected loss, from which a record is an alert.",
     "alert_budget": "Its part of the alerts a day that were asked for; absent with a fixed threshold.",
     "traffic_ratio": "Its measured share of the group's records.",
 }
@@ -41,17 +42,23 @@ class Tally:
     """What a partition did since its last commit."""
 
     scores: list[Floats] = field(default_factory=list)
-    alerts: int = 0
+    reviews: int = 0
+    repeats: int = 0
+    rules: Counter[str] = field(default_factory=Counter)  # the events that name each
     dead_letters: Counter[str] = field(default_factory=Counter)
     sample: list[Bytes] = field(default_factory=list)
     last_published_ms: int = 0
 
-    def add(self, parsed: Parsed, scored: Scored) -> None:
+    def add(self, parsed: Parsed, scored: Scored, policy: Policy) -> None:
         for refused in parsed.refused:
             self.dead_letters[refused.reason] += 1
         if parsed.messages:
             self.scores.append(scored.scores)
-            self.alerts += int(np.count_nonzero(scored.alerts))
+            self.reviews += int(np.count_nonzero(scored.alerts)) - len(scored.reviews)
+            self.repeats += len(scored.reviews)
+            if policy.rules:
+                named = scored.ruling.rule[scored.alerts | scored.held].tolist()
+                self.rules.update(filter(None, map(policy.rule_name, named)))
             self.last_published_ms = parsed.messages[-1].timestamp()[1]
             if len(self.sample) < _SAMPLED_BATCHES:
                 self.sample.append(parsed.batch.codes[:: 1 + len(parsed.batch) // _SAMPLED_A_BATCH].copy())
@@ -71,7 +78,9 @@ class ScorerMetrics:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._records = counter(registry, "records", "Records scored and committed.")
-        self._alerts = counter(registry, "alerts", "Alerts committed.")
+        self._alerts = counter(registry, "alerts", "Alerts committed that opened a review.")
+        self._repeats = counter(registry, "repeats", "Alerts committed that joined a review.")
+        self._rules = counter(registry, "rule_decisions", "Alerts that a rule raised or held back.", "rule")
         self._dead_letters = counter(registry, "dead_letters", "Messages refused.", "reason", REASONS)
         self._score_counts, self._score_sum = np.zeros(len(SCORE_BUCKETS) + 1, np.int64), 0.0
         self._committed: dict[int, _Committed] = {}
@@ -87,7 +96,10 @@ class ScorerMetrics:
     ) -> None:
         if tally.scores:
             self._count_scores(np.concatenate(tally.scores))
-            self._alerts.inc(tally.alerts)
+            self._alerts.inc(tally.reviews)
+            self._repeats.inc(tally.repeats)
+            for rule, count in tally.rules.items():
+                self._rules.labels(rule).inc(count)
             self._inputs.add(scoring.model, tally.sample)
         for reason, count in tally.dead_letters.items():
             self._dead_letters.labels(reason).inc(count)

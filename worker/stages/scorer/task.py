@@ -153,7 +153,7 @@ class ScorerTask(Task):
         self.outbox.add_bulk(self._topics.alerts, *events)
         self.outbox.add(self._topics.flagged, 0, flagged_copies(*events, scored.alerts, update.model.layout))
         self.outbox.add(self._topics.dead_letters, ANY_PARTITION, list(map(dead_letter, parsed.refused)))
-        self._tally.add(parsed, scored)
+        self._tally.add(parsed, scored, update.model.policy)
 
     def _show_needs(self) -> None:
         self.is_active, self.is_full = self._waiting_at_ms is not None, self._intake.is_full

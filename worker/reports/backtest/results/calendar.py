@@ -1,4 +1,4 @@
-"""Records and alerts by day, in any zone."""
+"""Records, alerts and repeats by day, in any zone."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
-from ccrwatch.ingest.jit import Flags, Ints
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.jit import Ints
 from ccrwatch.model.scoring.policy import Policy
+from ccrwatch.worker.jobs.backtest.lockstep import Outcome
 
-_SLOT_MS = HOUR_MS // 4  # every zone's midnight lies between two of these
 _STRAY_SHARE = 0.01
 
 
@@ -23,13 +23,14 @@ class Period(NamedTuple):
 
 
 class Calendar:
-    def __init__(self, policy: Policy, models: int) -> None:
+    def __init__(self, policy: Policy, runs: int) -> None:
         self.records: Counter[int] = Counter()  # by day since 1970
-        self.alerts: list[Counter[int]] = [Counter() for _ in range(models)]
+        self.alerts: list[Counter[int]] = [Counter() for _ in range(runs)]
+        self.repeats: list[Counter[int]] = [Counter() for _ in range(runs)]
         self.extents_ms: dict[int, tuple[int, int]] = {}  # each day's first and last record
-        self._policy = policy
+        self.days_of = policy.days
 
-    def add(self, times_ms: Ints, alerts: Sequence[Flags]) -> None:
+    def add(self, times_ms: Ints, outcomes: Sequence[Outcome]) -> None:
         ordered_ms = np.sort(times_ms)
         days = self.days_of(ordered_ms)
         starts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist()]
@@ -38,14 +39,9 @@ class Calendar:
             self.records[day] += stop - start
             earliest_ms, latest_ms = self.extents_ms.get(day, (first_ms, last_ms))
             self.extents_ms[day] = min(earliest_ms, first_ms), max(latest_ms, last_ms)
-        for counts, is_alert in zip(self.alerts, alerts, strict=True):
-            counts.update(self.days_of(times_ms[is_alert]).tolist())
-
-    def days_of(self, times_ms: Ints) -> Ints:
-        if self._policy.zone == "UTC":
-            return times_ms // DAY_MS
-        slots, places = np.unique(times_ms // _SLOT_MS, return_inverse=True)
-        return np.array([self._policy.day(slot * _SLOT_MS) for slot in slots.tolist()], np.int64)[places]
+        for alerts, repeats, outcome in zip(self.alerts, self.repeats, outcomes, strict=True):
+            alerts.update(self.days_of(times_ms[outcome.alerts]).tolist())
+            repeats.update(self.days_of(times_ms[outcome.repeats]).tolist())
 
     def period(self) -> Period:
         """A nearly empty day with no busy neighbour holds mistaken timestamps, and is left out."""

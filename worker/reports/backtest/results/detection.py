@@ -1,8 +1,7 @@
-"""How well one model found the cases: by its alerts, and by its scores."""
+"""How well one model ranked the cases by its scores."""
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,8 @@ class Detection:
     """`weight` is the number of real records that an unnamed one stands for."""
 
     def __init__(self, evidence: Evidence, model: int, weight: float) -> None:
-        self._calendar, self._named = evidence.calendar, evidence.named
-        self._model, self._weight = model, weight
-        self._days = self._calendar.period().days
+        self._named, self._weight, self._days = evidence.named, weight, evidence.calendar.period().days
+        self._amounts = self._named.amounts[:, model]
         self._scores, self._is_alert = self._named.scores[:, model], self._named.alerts[:, model]
         self._is_case = self._named.is_case
         self._ranking = Ranking(self._scores[self._is_case])
@@ -38,50 +36,11 @@ class Detection:
             self._add_others(scores, weight)
 
     def overall(self) -> Json:
-        named, is_alert = self._named, self._is_alert
-        counts = self._counts(
-            self._calendar.records.total(),
-            self._calendar.alerts[self._model].total(),
-            *(int(each.sum()) for each in self._tallied()),
-        )
-        cleared = int((is_alert & named.is_cleared).sum())
-        confusion = Confusion.of(counts["caught"], counts["alerts"], counts["cases"], counts["records"])
-        return counts | {
-            "alerts_per_day": counts["alerts"] / self._days,
-            "alerts_cleared": cleared,
-            "alerts_unreviewed": counts["alerts"] - counts["caught"] - cleared,
+        return {
             "auc": auc_estimate(self._ranking),
             "average_precision": average_precision_estimate(self._ranking),
             "predicted_cases": float(self._coarse.score_sums.sum()),
-            "confusion": confusion._asdict() | confusion.rates(),
         }
-
-    def by_day(self, immature: set[int]) -> list[Json]:
-        days = self._calendar.days_of(self._named.times_ms)
-        tallies = [Counter(days[rows].tolist()) for rows in self._tallied()]
-        alerts, period = self._calendar.alerts[self._model], self._calendar.period()
-        return [
-            {"day": str(np.datetime64(day, "D")), "mature": day not in immature}
-            | {"in_period": period.start_ms <= self._calendar.extents_ms[day][0] <= period.end_ms}
-            | self._counts(records, alerts[day], *(tally[day] for tally in tallies))
-            for day, records in sorted(self._calendar.records.items())
-        ]
-
-    def by_type(self) -> list[Json]:
-        rows = []
-        for case_type in np.unique(self._named.case_types[self._is_case]).tolist():
-            is_of_type = self._is_case & (self._named.case_types == case_type)
-            cases, caught = int(is_of_type.sum()), int((is_of_type & self._is_alert).sum())
-            rows.append(
-                {
-                    "case_type": case_type,
-                    "first_seen": format_time(self._named.times_ms[is_of_type].min()),
-                    "cases": cases,
-                    "caught": caught,
-                    "recall": proportion(caught, cases - caught),
-                }
-            )
-        return rows
 
     def thresholds(self, alerts_per_day: float) -> list[Json]:
         """With hindsight, the one fixed threshold that catches most within each of several budgets."""
@@ -150,6 +109,7 @@ class Detection:
                 "time": format_time(named.times_ms[row]),
                 "case_type": str(named.case_types[row]),
                 "score": float(self._scores[row]),
+                "amount": self._amounts.item(row) if np.isfinite(self._amounts[row]) else None,
                 "alerts_per_day_needed": flagged / self._days,
             }
             for row, flagged in zip(rows.tolist(), needed.tolist(), strict=True)
@@ -159,21 +119,3 @@ class Detection:
         scores = np.sort(scores)  # searches in order are several times faster
         for tally in (self._ranking, self._fine, self._coarse):
             tally.add_others(scores, weight)
-
-    def _tallied(self) -> list[np.ndarray]:
-        """Among the named records, the rows of each count that `_counts` takes after its first two."""
-        return [np.ones_like(self._is_case), self._is_alert, self._is_case, self._is_case & self._is_alert]
-
-    def _counts(self, records: int, alerts: int, *of_named: int) -> Json:
-        """From what was seen to the real stream."""
-        named, named_alerts, cases, caught = of_named
-        real_alerts = named_alerts + (alerts - named_alerts) * self._weight
-        false_weight = (real_alerts - caught) / (alerts - caught) if alerts > caught else self._weight
-        return {
-            "records": round(named + (records - named) * self._weight),
-            "alerts": round(real_alerts),
-            "cases": cases,
-            "caught": caught,
-            "recall": proportion(caught, cases - caught),
-            "precision": proportion(caught, alerts - caught, false_weight),
-        }

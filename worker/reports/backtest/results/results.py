@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-
 import numpy as np
 
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.sampling.delay import MATURE_SHARE, arrived_shares
+from ccrwatch.model.scoring.policy import RANKS, Policy
 from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
 from ccrwatch.worker.reports.backtest.results import behaviour
 from ccrwatch.worker.reports.backtest.results.detection import Detection, Json
 from ccrwatch.worker.reports.backtest.results.evidence import Evidence
+from ccrwatch.worker.reports.backtest.results.workload import Workload
 from ccrwatch.worker.reports.words import counted, minute, percent
 
 FORMAT = 1
 _UNLIKE_TRAFFIC = 4.0  # times more, or fewer, records a day than the model's history had
 _FEW_CASES = 30
-_FROZEN_FIGURES = ("alerts", "alerts_per_day", "caught", "recall", "precision", "auc", "average_precision")
+_COMPARED = (
+    *("alerts", "alerts_per_day", "reviews", "reviews_per_day", "caught", "recall", "precision"),
+    *("money_caught", "money_missed", "money_share"),
+)
 
 
 def judge(replay: Replay, evidence: Evidence) -> Json:
@@ -52,7 +55,12 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
     plan, named = replay.plan, evidence.named
     number, model, run = list(plan.models).index(name), plan.models[name], replay.runs[name]
     detection, training = Detection(evidence, number, 1 / plan.sampled), model.training
-    overall = detection.overall()
+    workload, rules, cards = (
+        Workload(evidence, number, 1 / plan.sampled),
+        evidence.rules[number],
+        evidence.cards[number],
+    )
+    overall = workload.overall() | detection.overall()
     is_caught, first_caught = named.alerts[named.is_case, number], named.alerts[named.is_case, 0]
     found = {
         "name": name,
@@ -60,7 +68,8 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "method": training.method,
         "frozen": model.frozen,
         "verdicts_learned": run.verdicts_learned,
-        "policy": asdict(model.policy),
+        "policy": _described(model.policy),
+        "entity": model.recipe.entities[0] if model.recipe and evidence.has_entities[number] else None,
         "training": {
             "start": format_time(training.start_ms),
             "end": format_time(training.end_ms),
@@ -72,14 +81,17 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
         "precision_is_lower_bound": plan.labelling.truth is None and overall["alerts_unreviewed"] > 0,
         "gained_on_first": int((is_caught & ~first_caught).sum()),
         "lost_on_first": int((~is_caught & first_caught).sum()),
-        "by_type": detection.by_type(),
+        "by_type": workload.by_type(),
+        "card_precision": None if cards.mean is None else {"k": cards.k, "mean": cards.mean},
+        "by_rank": _by_rank(plan, evidence, name, overall),
+        "rules": rules.rows(1 / plan.sampled, evidence.has_amounts[number]) if rules else [],
         "if_frozen": _if_frozen(plan, evidence, name),
     }
     if evidence.drift_sample is None:
         return found
     budget = model.policy.alerts_per_day if model.policy.threshold is None else overall["alerts_per_day"]
     return found | {
-        "by_day": detection.by_day(immature),
+        "by_day": workload.by_day(immature),
         "thresholds": detection.thresholds(budget),
         "curve": detection.curve(),
         "distribution": detection.distribution(),
@@ -104,8 +116,21 @@ def _judge_model(replay: Replay, evidence: Evidence, name: str, immature: set[in
 def _if_frozen(plan: Plan, evidence: Evidence, name: str) -> Json | None:
     if name not in plan.if_frozen:
         return None
-    overall = Detection(evidence, len(plan.models) + plan.if_frozen.index(name), 1 / plan.sampled).overall()
-    return {key: overall[key] for key in _FROZEN_FIGURES}
+    run = evidence, len(plan.models) + plan.if_frozen.index(name), 1 / plan.sampled
+    overall = Workload(*run).overall() | Detection(*run).overall()
+    return {key: overall[key] for key in (*_COMPARED, "auc", "average_precision")}
+
+
+def _by_rank(plan: Plan, evidence: Evidence, name: str, own: Json) -> Json | None:
+    if name not in plan.reranked or own["money_share"] is None:
+        return None
+    other = Workload(evidence, evidence.models + plan.reranked.index(name), 1 / plan.sampled).overall()
+    own_rank = plan.models[name].policy.rank
+    return {rank: {key: (own if rank == own_rank else other)[key] for key in _COMPARED} for rank in RANKS}
+
+
+def _described(policy: Policy) -> Json:
+    return vars(policy) | {"rules": policy.rules.names if policy.rules else [], "text": str(policy)}
 
 
 def _immature_days(replay: Replay, evidence: Evidence, as_of_ms: int) -> set[int]:
@@ -135,6 +160,9 @@ def _range_notes(replay: Replay, results: Json) -> list[str]:
         notes.append(f"{replay.scored_in_hindsight:,} records came late, after labels newer than themselves.")
     if plan.sampled < 1:
         notes.append(f"Alerts and precision are scaled up from a sample of {plan.sampled:g} of the traffic.")
+    for model, found in zip(plan.models.values(), results["models"], strict=True):
+        if model.has_entity and found["entity"] is None:
+            notes.append(f"These records carry no entity, so {found['name']} has no repeats; a table would.")
     per_day = results["models"][0]["records"] / results["days"]
     for name, model in plan.models.items():
         expected = model.rhythm.per_day
