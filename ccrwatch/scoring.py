@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from ccrwatch.arguments import MESSAGES, File, frame_of, path_of, reading
+from ccrwatch.arguments import MESSAGES, Data, File, duration_ms_of, frame_of, path_of, paths_of, reading
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, as_table, is_frame, is_pandas
-from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.recipe import rules
+from ccrwatch.ingest.recipe.encoding import Settings
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.table_records import codes_by_row, columns_for_codes
+from ccrwatch.ingest.table_records import Rows, columns_for_codes, rows_of
 from ccrwatch.model.core.arithmetic import sigmoids
 from ccrwatch.model.core.learner import Predictor
 from ccrwatch.model.scoring import fitted
-from ccrwatch.model.scoring.reasons import account_for
+from ccrwatch.model.scoring.reasons import account_of
 from ccrwatch.worker.jobs.model_files import describe, read_model, with_recipe, write_model
 
 _REASON_COLUMNS = {
@@ -59,22 +62,43 @@ class Model:
     def recipe(self) -> Recipe | None:
         return self.stored.recipe
 
-    def score(self, frame: Frame | File, *, recipe: Recipe | File | None = None) -> Floats:
+    def score(
+        self,
+        frame: Frame | File,
+        labels: Data | None = None,
+        *,
+        recipe: Recipe | File | None = None,
+        label_delay: str | timedelta = "5d",
+    ) -> Floats:
         """The chance that each row is a case, in the frame's order.
 
         The frame is pandas's or polars's, or a table's path. It needs only the recipe's features.
+
+        If the recipe has entities, the frame also needs them and the time. Their history starts empty and
+        is built from the frame's own rows in time order, so include some weeks before the rows that matter.
+        `labels`, or else the recipe's label column, give it each case from the time of its label.
 
         >>> frame = pl.DataFrame({"amount": [20.0, 900.0], "shop": ["food", "gold"], "age": [40, None]})
         >>> (ccrwatch.load("bank.model").score(frame) > 0.2).tolist()
         [False, True]
         """
-        blocks = self._codes(frame, self._with(recipe))
-        return sigmoids(np.concatenate([np.zeros(0), *map(self._predictor.score, blocks)]))
+        places, logits = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for rows in self._rows(frame, self._with(recipe), labels, label_delay):
+            places.append(rows.places)
+            logits.append(self._predictor.score(rows.batch.codes))
+        return sigmoids(np.concatenate(logits))[np.argsort(np.concatenate(places), kind="stable")]
 
-    def explain(self, frame: Frame | File, *, recipe: Recipe | File | None = None) -> Frame:
+    def explain(
+        self,
+        frame: Frame | File,
+        labels: Data | None = None,
+        *,
+        recipe: Recipe | File | None = None,
+        label_delay: str | timedelta = "5d",
+    ) -> Frame:
         """The reasons that an alert would give, up to five for each row, as a frame of the same library.
 
-        `row` counts from 0, `rank` from 1, and `contribution` is in log-odds.
+        `row` counts from 0, `rank` from 1, and `contribution` is in log-odds. History is as in `score`.
 
         >>> frame = pl.DataFrame({"amount": [900.0], "shop": ["gold"], "age": [40]})
         >>> reasons = ccrwatch.load("bank.model").explain(frame)
@@ -84,19 +108,16 @@ class Model:
         ['amount', 'shop']
         """
         model, predictor = self._with(recipe), self._predictor
-        tables, first = [pl.DataFrame(schema=_REASON_COLUMNS)], 0
-        for block in self._codes(frame, model):
-            scores = sigmoids(predictor.score(block)).tolist()
+        tables = [pl.DataFrame(schema=_REASON_COLUMNS)]
+        for places, batch in self._rows(frame, model, labels, label_delay):
+            scores = sigmoids(predictor.score(batch.codes)).tolist()
             reasons = [
-                (first + row, scores[row], rank, each["feature"], each["value"], each["contribution"])
-                for row, codes in enumerate(block)
-                for rank, each in enumerate(
-                    account_for(predictor.explain(codes), codes, model, predictor.formulas).reasons, 1
-                )
+                (place, scores[row], rank, each["feature"], each["value"], each["contribution"])
+                for row, place in enumerate(places.tolist())
+                for rank, each in enumerate(account_of(batch, row, model, predictor).reasons, 1)
             ]
             tables.append(pl.DataFrame(reasons, _REASON_COLUMNS, orient="row"))
-            first += len(block)
-        return frame_of(pl.concat(tables), is_pandas(frame))
+        return frame_of(pl.concat(tables).sort("row", "rank"), is_pandas(frame))
 
     def save(self, path: File) -> None:
         """Write the file that the commands take.
@@ -120,16 +141,24 @@ class Model:
             self.stored, recipe if isinstance(recipe, Recipe) else read_recipe(recipe), self.name
         )
 
-    def _codes(self, frame: Frame | File, model: fitted.Model) -> Iterator[Bytes]:
-        if model.recipe is None:
+    def _rows(
+        self, frame: Frame | File, model: fitted.Model, labels: Data | None, label_delay: str | timedelta
+    ) -> Iterator[Rows]:
+        if (recipe := model.recipe) is None:
             raise InputError(f"{self.name}: it carries no recipe to encode a table by; give it as recipe=")
         notes: list[str] = []
         with reading() as scratch:
             if is_frame(frame):
-                path = scratch.enter_context(as_table(frame, "frame", columns_for_codes(model.recipe)))
+                optional = filter(None, (recipe.id_column, recipe.label_column) if recipe.history else ())
+                path = scratch.enter_context(
+                    as_table(frame, "frame", columns_for_codes(recipe), list(optional))
+                )
             else:
                 path = path_of(frame, "what is not a pandas or polars frame")
-            yield from codes_by_row(path, model.recipe, notes)
+            given = None if labels is None else read_labels(paths_of(labels, "labels", scratch))
+            yield from rows_of(
+                path, recipe, Settings(labels=given, label_delay_ms=duration_ms_of(label_delay)), notes
+            )
         for note in notes:
             MESSAGES.note(note)
 

@@ -59,6 +59,13 @@ class Range:
         first = math.floor(self.start * records) if isinstance(self.start, Fraction) else 0
         return first, math.floor(self.stop * records) if isinstance(self.stop, Fraction) else records
 
+    def positions_among(self, times_ms: Ints) -> tuple[int, int]:
+        """What the range leaves of records in time order."""
+        first, stop = self.positions(len(times_ms))
+        first = int(times_ms.searchsorted(self.start)) if isinstance(self.start, int) else first
+        stop = int(times_ms.searchsorted(self.stop)) if isinstance(self.stop, int) else stop
+        return first, max(first, stop)
+
     def holds(self, times_ms: Ints) -> Flags:
         """What the times leave."""
         is_inside = np.ones(len(times_ms), np.bool_)

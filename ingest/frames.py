@@ -29,18 +29,25 @@ def is_frame(value: object) -> bool:
 
 
 @contextmanager
-def as_table(frame: Frame, name: str, wanted: Collection[str] = ()) -> Iterator[Path]:
-    """A private scratch file with the frame's columns, or only the `wanted`. Errors call it `name`."""
+def as_table(
+    frame: Frame, name: str, wanted: Collection[str] = (), optional: Collection[str] = ()
+) -> Iterator[Path]:
+    """A private scratch file with the frame's columns, or the `wanted` and `optional` ones.
+
+    Errors call it `name`.
+    """
     with TemporaryDirectory(prefix="ccrwatch-") as folder:
         path = Path(folder, name)
         try:
-            _as_polars(frame, name, wanted).write_parquet(path, compression="uncompressed", statistics=False)
+            _as_polars(frame, name, wanted, optional).write_parquet(
+                path, compression="uncompressed", statistics=False
+            )
             yield path
         except InputError as error:
             raise InputError(str(error).replace(folder + sep, "")) from None
 
 
-def _as_polars(frame: Frame, name: str, wanted: Collection[str]) -> pl.DataFrame:
+def _as_polars(frame: Frame, name: str, wanted: Collection[str], optional: Collection[str]) -> pl.DataFrame:
     if is_pandas(frame):
         columns = [(str(label), column) for label, column in frame.items()]
         levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
@@ -49,6 +56,7 @@ def _as_polars(frame: Frame, name: str, wanted: Collection[str]) -> pl.DataFrame
         columns = list(frame.lazy().collect().to_dict().items())
     keys = set(map(column_key, wanted))
     if keys <= {column_key(label) for label, _ in columns}:  # otherwise the error lists what there is
+        keys.update(map(column_key, optional))
         columns = [(label, column) for label, column in columns if not keys or column_key(label) in keys]
     series: dict[str, pl.Series] = {}
     for label, column in columns:

@@ -59,15 +59,19 @@ class Source:
         self.slots = self.layout.slots  # that every file has
         self._stored = sum(file.records for file in self.files)
         self._first, self._stop = self.range.positions(self._stored)
+        times_ms = getattr(self.files[0], "times_ms", None)  # a table's records know theirs, and are in order
+        self._is_cut_exactly = not self.range.is_timed or (times_ms is not None and len(self.files) == 1)
+        if self._is_cut_exactly and times_ms is not None:
+            self._first, self._stop = self.range.positions_among(times_ms)
 
     @cached_property
     def records(self) -> int:
         """Exact, except between times in large files, where it is an estimate."""
         count = self._stop - self._first
-        if self.range.is_timed and count * self.layout.record_bytes <= _COUNTED_BYTES:
+        if not self._is_cut_exactly and count * self.layout.record_bytes <= _COUNTED_BYTES:
             batches = self._stored_batches(0, self._first, self._stop)
             count = sum(int(self.range.holds(batch.times_ms).sum()) for batch in batches)
-        elif self.range.is_timed:
+        elif not self._is_cut_exactly:
             probes = np.linspace(self._first, self._stop - 1, _PROBES, dtype=int).tolist()
             times_ms = np.array([next(self._stored_batches(0, at, at + 1)).times_ms[0] for at in probes])
             count = round(count * max(self.range.holds(times_ms).mean(), 1 / _PROBES))

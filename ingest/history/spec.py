@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.history import features
 from ccrwatch.ingest.history.features import Feature, Measure
+from ccrwatch.ingest.jit import Ints
 
 # Raise this with any change to a feature's value, a row's layout or a hash.
 VERSION = 1
@@ -107,6 +110,14 @@ class Specification:
                     Feature(_identifier(one, "new", other, "1d"), features.NEW_PARTNERS, one, other)
                 )
         return tuple(listed)
+
+    @cached_property
+    def topics(self) -> tuple[Ints, ...]:
+        """The places of features that are one measure over several spans."""
+        places = defaultdict(list)
+        for place, feature in enumerate(self.features):
+            places[re.sub(r"_\d+[mhd]$", "", feature.id)].append(place)
+        return tuple(np.array(each) for each in places.values() if len(each) > 1)
 
 
 def _identifier(*words: str) -> str:

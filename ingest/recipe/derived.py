@@ -13,7 +13,7 @@ from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.history import History, Specification, hash_spans
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.ingest.recipe.binning import learn_scale
-from ccrwatch.ingest.recipe.encoding import EncodedTable, Settings
+from ccrwatch.ingest.recipe.encoding import NO_LABELS, EncodedTable, Settings
 from ccrwatch.ingest.recipe.features import NUMERIC, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import column_key
@@ -55,7 +55,7 @@ def history_scales(
         _scale(name, feature.unit, column.astype(np.float64))
         for name, feature, column in zip(names, specification.features, values, strict=True)
     ]
-    return tuple(scales), [note for note in table.notes if "--labels" in note]
+    return tuple(scales), [note for note in table.notes if note == NO_LABELS]
 
 
 def _unused(name: str, taken: Collection[str]) -> str:
@@ -64,9 +64,8 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 def _sample(table: EncodedTable, specification: Specification, bounds: Range) -> Floats:
     """[feature, record], of records spread evenly over the range. Those before it build history too."""
-    first, stop = bounds.positions(table.records)
-    inside = np.flatnonzero(bounds.holds(table.times_ms[first:stop]))
-    chosen = first + inside[:: -(-len(inside) // MAX_SAMPLE_RECORDS)]
+    first, stop = bounds.positions_among(table.times_ms)
+    chosen = np.arange(first, stop, -((first - stop) // MAX_SAMPLE_RECORDS))
     history, parts, start = History(specification), [], 0
     for events, verdicts, before in table.events():
         if start > chosen[-1]:

@@ -1,7 +1,7 @@
 """The columns of a recipe's `Details`, by name. Importing this does not load polars."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,19 @@ from ccrwatch.ingest.texts import Texts
 
 # What R, pandas and databases write for no value. As an entity, it would join all those who have none.
 _NO_ENTITY = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N", "-", "?")
+
+
+class Place(NamedTuple):
+    """Where one recipe's columns lie in batches that hold several recipes' side by side."""
+
+    slots: slice
+    hashes: slice
+
+    def of(self, batch: Batch) -> Batch:
+        details = batch.details
+        if details:
+            details = Details(details.amounts, details.hashes[:, self.hashes], details.values[:, self.slots])
+        return Batch(batch.ids, batch.times_ms, batch.codes[:, self.slots].copy(), details)
 
 
 class DetailColumns:

@@ -32,6 +32,7 @@ from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS, Finding
 
 UNTIMED_START_MS = 1_735_689_600_000  # 2025-01-01
 UNTIMED_DAYS = 30
+NO_LABELS = "Warning: no labels were given, so the history knows of no confirmed case."
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,26 @@ class EncodedTable:
         self._case_rows = self._read()
         self.records = len(self._spool)
         self._step = max(1, min(BATCH_BYTES // recipe.layout.record_bytes, MAX_BATCH_RECORDS))
+        self.arrangement: list[str] = []  # the notes on how rows were numbered and ordered
         self._id_prefix = self._check_ids() if recipe.id_column else self._numbering()
         self.order, self.times_ms = self._in_order()  # each record's row, or None if the two are alike
+        self.notes += self.arrangement
         if recipe.history and settings.labels is None and not len(self._case_rows):
-            self.notes.append("Warning: no --labels were given, so the history knows of no confirmed case.")
+            self.notes.append(NO_LABELS)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, step: int | None = None) -> Iterator[Batch]:
         """A new pass, which builds the history again."""
         history = History(self._recipe.history) if self._recipe.history else None
-        for batch, verdicts, before in self._with_verdicts():
+        for batch, verdicts, before in self._with_verdicts(step):
             yield self._encoder.add_history(batch, history, verdicts, before).batch
 
     def events(self) -> Iterator[tuple[Events, Verdicts | None, Ints | None]]:
         """Arguments for `History.update`. Verdicts later than the last row come after it."""
         for batch, verdicts, before in self._with_verdicts():
             yield self._encoder.columns.events(batch), verdicts, before
+
+    def without_codes(self, records: slice) -> Batch:
+        return self._records(records, codes=False)
 
     def labels(self) -> list[Label]:
         """The cases, in time order. Other rows stay unknown: a 0 is rarely an analyst's verdict."""
@@ -109,8 +115,9 @@ class EncodedTable:
         self.notes = table.notes + misfits.notes()
         return np.concatenate(cases)
 
-    def _slices(self) -> Iterator[slice]:
-        return (slice(at, min(at + self._step, self.records)) for at in range(0, self.records, self._step))
+    def _slices(self, step: int | None = None) -> Iterator[slice]:
+        step = step or self._step
+        return (slice(at, min(at + step, self.records)) for at in range(0, self.records, step))
 
     def _records(self, records: slice | Ints, codes: bool = True) -> Batch:
         rows = records if self.order is None else self.order[records]
@@ -123,13 +130,13 @@ class EncodedTable:
         numbers = 1 + (np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows)
         return np.strings.add(self._id_prefix.encode(), numbers.astype(f"S{len(str(self.records))}"))
 
-    def _with_verdicts(self) -> Iterator[tuple[Batch, Verdicts | None, Ints | None]]:
+    def _with_verdicts(self, step: int | None = None) -> Iterator[tuple[Batch, Verdicts | None, Ints | None]]:
         if not self._recipe.history:
-            yield from ((self._records(records), None, None) for records in self._slices())
+            yield from ((self._records(records), None, None) for records in self._slices(step))
             return
         verdicts, arrivals_ms = self._verdicts()
         before, first = np.searchsorted(self.times_ms, arrivals_ms, side="right"), 0
-        for records in self._slices():
+        for records in self._slices(step):
             last = int(np.searchsorted(before, records.stop + (records.stop == self.records)))
             yield self._records(records), verdicts[first:last], before[first:last] - records.start
             first = last
@@ -140,7 +147,7 @@ class EncodedTable:
         found = [
             (verdict.labelled_at_ms, records.start + row, verdict.finding == Finding.CASE)
             for records in (self._slices() if labels.by_id else ())
-            for row, verdict in labels.verdicts(self._records(records, False), self._settings.label_delay_ms)
+            for row, verdict in labels.verdicts(self.without_codes(records), self._settings.label_delay_ms)
         ]
         columns = np.array(found, np.int64).reshape(-1, 3)
         arrivals_ms, places, is_case = columns[np.argsort(columns[:, 0], kind="stable")].T.copy()
@@ -184,7 +191,7 @@ class EncodedTable:
             for rows in self._slices():
                 checksum = zlib.crc32(self._spool.codes[rows].data, checksum)
             prefix = f"{checksum:08x}-"
-        self.notes.append(
+        self.arrangement.append(
             f"There is no id column, so the rows are numbered {prefix}1 to {prefix}{self.records}."
         )
         return prefix
@@ -195,7 +202,7 @@ class EncodedTable:
         times_ms = self._spool.times_ms[:]
         if (times_ms[1:] >= times_ms[:-1]).all():
             return None, times_ms
-        self.notes.append(f"The rows were not in order of {self._recipe.time_column}; the records are.")
+        self.arrangement.append(f"The rows were not in order of {self._recipe.time_column}; the records are.")
         order = record_order(self.records, times_ms, self._recipe.seed)
         return order, times_ms[order]
 
@@ -203,7 +210,7 @@ class EncodedTable:
         start_ms, days = self._settings.start_ms, self._settings.days
         if start_ms is None:
             start_ms = UNTIMED_START_MS + (0 if self._is_own_table() else days * DAY_MS)
-        self.notes.append(
+        self.arrangement.append(
             f"There is no time column, so the rows are shuffled (seed {self._recipe.seed}) "
             f"and spaced evenly over {days} days from {format_time(start_ms)}."
         )

@@ -94,6 +94,11 @@ class Recipe:
         return f"table-{hashlib.sha256(self._packed_rules).hexdigest()[:12]}"
 
     @cached_property
+    def variant(self) -> str:
+        """Tells apart recipes of one name, whose records have the same codes but other details."""
+        return repr((self.name, self.salt, self.context_columns))
+
+    @cached_property
     def _packed_rules(self) -> bytes:
         rules: list[object] = [(column_key(each.column), each.kind, each.rule) for each in self.features]
         if self.entities:

@@ -1,6 +1,7 @@
 """Options shared by the commands that read history."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]  # generic only in the 
 
 
 PATH = click.Path(path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 TIME = Parsed("time", parse_time_ms)
 DURATION = Parsed("duration", parse_duration_ms)
 FRACTION = Parsed("fraction", parse_fraction)
@@ -72,6 +74,12 @@ sampled_option = click.option(
     default=1.0,
     help="The files hold every labelled case, but only this share of the other records.",
 )
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
 
 TERMINAL = Messages(
     inform=lambda text: click.echo(printable(text), err=True),

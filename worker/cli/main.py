@@ -12,6 +12,7 @@ from ccrwatch.worker.redaction import redact_command_error
 # Summaries live here so that `--help` imports no command.
 _SECTIONS = {
     "files": {
+        "try": "From a table to a report: recipe, fit and backtest in one go.",
         "simulate": "Write a bank-like stream with labels.",
         "recipe": "Learn binning rules from a CSV or Parquet table.",
         "encode": "Turn a table into .ccr records.",

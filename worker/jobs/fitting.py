@@ -69,7 +69,7 @@ class Fit(NamedTuple):
 
 def fit(history: History, options: FitOptions, messages: Messages) -> Fit:
     formulas = _read_features(options.features) if options.features else None
-    with history.open_labelled(messages) as (source, recipe):
+    with replace(history, label_delay_ms=options.label_delay_ms).open_labelled(messages) as (source, recipe):
         policy = options.policy.applied_to(Policy(), recipe)
         types = [parse_case_type(each) for each in options.case_types if each.strip()]
         everything = Selection(source, source.labels, options.label_delay_ms, types)

@@ -6,19 +6,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ccrwatch.ingest.bounds import Bound
 from ccrwatch.ingest.ccr.header import MAGIC
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import Labels, read_labels
+from ccrwatch.ingest.recipe.details import Place
 from ccrwatch.ingest.recipe.rules import Recipe, read_recipe, recipe_beside
 from ccrwatch.ingest.source import Source
 from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.tables.numbers import DecimalMark
+from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
 from ccrwatch.worker.files import check_writable
+
+if TYPE_CHECKING:
+    from ccrwatch.ingest.table_records import TableRecords
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".gz", ".xlsx"}
 
@@ -33,10 +37,18 @@ class Messages(NamedTuple):
         """One of a table's notes, which says itself if it is a warning."""
         (self.warn if text.startswith("Warning: ") else self.inform)(text.removeprefix("Warning: "))
 
+    def without(self, notes: Sequence[str]) -> Messages:
+        """The same, but silent on notes that were already given."""
+        said = {note.removeprefix("Warning: ") for note in notes}
+        return Messages(
+            lambda text: None if text in said else self.inform(text),
+            lambda text: None if text in said else self.warn(text),
+        )
+
 
 class Opened(NamedTuple):
     source: Source
-    first_slots: dict[str, int]  # by a recipe's name: where its codes start in the source's batches
+    places: dict[str, Place]  # by a recipe's variant, if the source is a table
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ class History:
     stop: Bound | None = None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    label_delay_ms: int = DEFAULT_LABEL_DELAY_MS  # for the history of a table's entities
+    records: TableRecords | None = None  # the table, if it has been read already
 
     @property
     def is_table(self) -> bool:
@@ -66,14 +80,25 @@ class History:
 
     @contextmanager
     def open(
-        self, messages: Messages, recipes: Sequence[Recipe] = (), labels: Labels | None = None
+        self,
+        messages: Messages,
+        recipes: Sequence[Recipe] = (),
+        labels: Labels | None = None,
+        details: bool = False,
     ) -> Iterator[Opened]:
         """A table is encoded by each of `recipes`, or else by its own. `labels` save reading them again."""
         labels = read_labels(self.labels, self.layout) if labels is None else labels
         if not self.is_table:
-            source = Source(self.paths, self.layout, labels, self.start, self.stop)
-            yield Opened(source, {source.layout.recipe: 0})
+            yield Opened(Source(self.paths, self.layout, labels, self.start, self.stop), {})
             return
+        records = self.records or self.read_table(messages, recipes, labels, details)
+        labels = labels if self.labels or not records.labels.by_id else records.labels
+        yield Opened(Source([records], None, labels, self.start, self.stop), records.places)
+
+    def read_table(
+        self, messages: Messages, recipes: Sequence[Recipe], labels: Labels, details: bool
+    ) -> TableRecords:
+        """Records have details if a recipe names entities, an amount or carried columns, or on request."""
         from ccrwatch.ingest.recipe.encoding import Settings
         from ccrwatch.ingest.table_records import TableRecords
 
@@ -82,20 +107,20 @@ class History:
             raise InputError(f"{table}: give one table, or `ccrwatch encode` each and give the .ccr files")
         if not (recipes := recipes or list(filter(None, [self.given_recipe()]))):
             raise InputError(f"{table}: a table needs --recipe, which `ccrwatch recipe` learns")
-        if labels.case_files and len({recipe.name for recipe in recipes}) > 1:
+        if labels.case_files and len({recipe.variant for recipe in recipes}) > 1:
             raise InputError(f"{labels.case_files[0]}: a case file cannot teach models of different recipes")
         settings = Settings(
             with_labels=not self.labels,
             decimal=self.decimal,
             date_order=self.date_order,
             labels=labels if self.labels else None,
+            label_delay_ms=self.label_delay_ms,
+            with_details=details or any(recipe.context_columns for recipe in recipes),
         )
-        with TemporaryDirectory(prefix="ccrwatch-") as scratch:
-            records = TableRecords(table, recipes, settings, Path(scratch))
-            for note in records.notes:
-                messages.note(note)
-            labels = labels if self.labels or not records.labels.by_id else records.labels
-            yield Opened(Source([records], None, labels, self.start, self.stop), records.first_slots)
+        records = TableRecords(table, recipes, settings)
+        for note in records.notes:
+            messages.note(note)
+        return records
 
     @contextmanager
     def open_labelled(self, messages: Messages) -> Iterator[tuple[Source, Recipe | None]]:

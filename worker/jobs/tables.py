@@ -38,7 +38,12 @@ def write_recipe(
 
 
 def write_records(
-    table: Path, recipe_path: Path, output: Path, labels_out: Path | None, settings: Settings
+    table: Path,
+    recipe_path: Path,
+    output: Path,
+    labels_out: Path | None,
+    settings: Settings,
+    label_paths: Sequence[Path] = (),
 ) -> Encoded:
     """A copy of the recipe is left beside the records, where `fit` finds the features' names."""
     recipe = read_recipe(recipe_path)
@@ -47,11 +52,12 @@ def write_records(
     copy = None if is_stream or is_beside else recipe_beside(output)
     written = [path for path in (output, labels_out, copy) if path]
     for place, path in enumerate(written):
-        check_writable(path, [table, recipe_path, *written[:place]])
+        check_writable(path, [table, recipe_path, *label_paths, *written[:place]])
     with ExitStack() as outputs:
         records_path = outputs.enter_context(replacing(output))
         labels_path = labels_out and outputs.enter_context(replacing(labels_out))
-        settings = replace(settings, with_labels=labels_out is not None)
+        given = read_labels(label_paths) if label_paths else None
+        settings = replace(settings, with_labels=labels_out is not None, labels=given)
         encoded = EncodedTable(table, recipe, settings, None if is_stream else output.parent)
         with records_path.open("wb") as stream:
             writer = CcrWriter(stream, recipe.layout)

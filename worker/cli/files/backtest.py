@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +18,40 @@ from ccrwatch.worker.jobs.backtest.job import MOST_PARTITIONS, BacktestOptions, 
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.reports.backtest.outputs import Outputs
+from ccrwatch.worker.reports.backtest.results.detection import Json
 from ccrwatch.worker.reports.backtest.terminal import summary
 from ccrwatch.worker.settings import Settings
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _AS_GIVEN = ("truth", "partitions", "frozen", "in_sample", "policy", "label_delay_ms", "sampled", "threads")
+
+
+output_options = options.together(
+    click.option(
+        "--truth",
+        type=options.PATH,
+        multiple=True,
+        help="Judge by these labels; no model gets them.",
+    ),
+    click.option(
+        "--scores", type=options.FILE, metavar="OUT.csv", help="Write each record's score and alert."
+    ),
+    click.option("--report", type=options.FILE, metavar="OUT.html", help="Write the report, as one page."),
+    click.option("--json", type=options.FILE, metavar="OUT.json", help="Write the report's figures."),
+)
 
 
 @click.command()
 @click.argument("paths", metavar="[CCR...|TABLE]", nargs=-1, type=options.PATH)
 @click.option("--topic", help="Replay this topic instead of files.")
 @click.option(
-    "--model", "model_paths", type=_FILE, multiple=True, required=True, help="Repeat it to compare models."
+    "--model",
+    "model_paths",
+    type=options.FILE,
+    multiple=True,
+    required=True,
+    help="Repeat it to compare models.",
 )
 @options.labels_option
-@click.option(
-    "--truth",
-    type=options.PATH,
-    multiple=True,
-    help="Judge by these labels; no model gets them.",
-)
 @click.option(
     "--partitions",
     type=click.IntRange(1, MOST_PARTITIONS),
@@ -44,9 +59,7 @@ _AS_GIVEN = ("truth", "partitions", "frozen", "in_sample", "policy", "label_dela
 )
 @click.option("--frozen", is_flag=True, help="Score without learning.")
 @click.option("--in-sample", is_flag=True, help="Also score the records in the training range.")
-@click.option("--scores", type=_FILE, metavar="OUT.csv", help="Write each record's score and alert.")
-@click.option("--report", type=_FILE, metavar="OUT.html", help="Write the report, as one page.")
-@click.option("--json", type=_FILE, metavar="OUT.json", help="Write the report's figures.")
+@output_options
 @policy_options
 @options.from_option
 @options.to_option
@@ -59,7 +72,7 @@ _AS_GIVEN = ("truth", "partitions", "frozen", "in_sample", "policy", "label_dela
 @options.label_delay_option
 @options.sampled_option
 @options.layout_option
-@click.option("--recipe", type=_FILE, help="Encodes a table for a model that carries no recipe.")
+@click.option("--recipe", type=options.FILE, help="Encodes a table for a model that carries no recipe.")
 @decimal_option
 @date_order_option
 @click.option("--threads", type=click.IntRange(1), help="No result depends on it (one for each core).")
@@ -79,9 +92,12 @@ def command(settings: Settings, topic: str | None, **given: Any) -> None:
     )
     check_outputs(outputs, [*history.inputs, *given["model_paths"], *chosen.truth])
     models = {str(path): read_model(path) for path in given["model_paths"]}
-    results = backtest(history, models, chosen, outputs, options.TERMINAL)
+    show(backtest(history, models, chosen, outputs, options.TERMINAL), outputs)
+
+
+def show(results: Json, outputs: Outputs, before: Sequence[str] = ()) -> None:
     for note in results["notes"]:
         click.echo(f"note: {printable(note)}", err=True)
     is_taken = Path("/dev/stdout") in outputs
-    for line in summary(results):
+    for line in (*before, *summary(results)):
         click.echo(printable(line), err=is_taken)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,44 +18,52 @@ from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.jobs.model_files import write_model
 from ccrwatch.worker.jobs.thesis import FLAGS
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _AS_GIVEN = ("method", "features", "policy", "holdout", "c", "seed", "sampled", "label_delay_ms")
+
+
+fit_options = options.together(
+    click.option(
+        "--method",
+        type=click.Choice(METHODS, case_sensitive=False),
+        default="default",
+        help="default: boosted trees that keep growing. The others are the thesis's.",
+    ),
+    click.option("--features", type=options.FILE, help="Learn only these, from `ccrwatch features`."),
+    policy_options,
+    click.option(
+        "--holdout", type=options.FRACTION, help="Keep the last share of the records back, and test on it."
+    ),
+    click.option("--c", type=options.FRACTION, help="The share of all cases that get a label."),
+    click.option("--case-types", metavar="N9,...", default="", help="Count only cases of these types."),
+    click.option("--seed", type=click.IntRange(0, 2**31), default=0),
+    options.sampled_option,
+    thesis_options,
+)
+
+
+def options_of(given: Mapping[str, Any]) -> FitOptions:
+    return FitOptions(
+        case_types=given["case_types"].split(","),
+        thesis={name: given[name] for name in FLAGS},
+        **{name: given[name] for name in _AS_GIVEN},
+    )
 
 
 @click.command()
 @click.argument("paths", metavar="CCR...|TABLE", nargs=-1, required=True, type=options.PATH)
 @options.labels_option
-@click.option("-o", "--output", required=True, type=_FILE, metavar="MODEL")
-@click.option(
-    "--method",
-    type=click.Choice(METHODS, case_sensitive=False),
-    default="default",
-    help="default: boosted trees that keep growing. The others are the thesis's.",
-)
-@click.option("--features", type=_FILE, help="Learn only these, from `ccrwatch features`.")
+@click.option("-o", "--output", required=True, type=options.FILE, metavar="MODEL")
+@fit_options
 @options.recipe_option
-@policy_options
-@click.option(
-    "--holdout", type=options.FRACTION, help="Keep the last share of the records back, and test on it."
-)
-@click.option("--c", type=options.FRACTION, help="The share of all cases that get a label.")
-@click.option("--case-types", metavar="N9,...", default="", help="Count only cases of these types.")
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0)
-@options.sampled_option
 @options.label_delay_option
 @options.layout_option
 @options.from_option
 @options.to_option
 @decimal_option
 @date_order_option
-@thesis_options
 def command(output: Path, **given: Any) -> None:
     """Train a model on labelled history: .ccr files, or a table with its --recipe."""
-    chosen = FitOptions(
-        case_types=given["case_types"].split(","),
-        thesis={name: given[name] for name in FLAGS},
-        **{name: given[name] for name in _AS_GIVEN},
-    )
+    chosen = options_of(given)
     history = options.history_of(given)
     check_outputs([output], [*history.inputs, *filter(None, [chosen.features])])
     fitted = fit(history, chosen, options.TERMINAL)

@@ -88,14 +88,15 @@ def backtest(
                 raise InputError(f"--partitions is for files: {stream.name} has its own {stream.partitions}")
             if not history.labels:
                 labelling = with_cases_topic(labelling, Feeds(reader), first)
-            first_slots = {layout.recipe: 0}
+            places = {}
             start_ms = history.start if isinstance(history.start, int) else None
         else:
-            history = _with_layout(history, first)
+            history = replace(_with_layout(history, first), label_delay_ms=options.label_delay_ms)
             labelling = _read_labelling(history, history.layout, options)
             recipes = [_recipe_of(*each) for each in models.items()] if history.is_table else []
-            source, first_slots = opened.enter_context(
-                history.open(messages, recipes, _with_all_case_files(labelling, history.layout))
+            has_rules = any(model.policy.rules for model in models.values())
+            source, places = opened.enter_context(
+                history.open(messages, recipes, _with_all_case_files(labelling, history.layout), has_rules)
             )
             labelling = (
                 labelling if history.labels else replace(labelling, labels=_own_labels(source, labelling))
@@ -104,7 +105,7 @@ def backtest(
             start_ms = next((int(batch.times_ms[0]) for batch in source.batches(0)), None)
         rewound = {} if options.in_sample else _rewound(models, start_ms)
         stream.name = options.name or stream.name
-        _check_recipes(models, first_slots, layout, stream.name, labelling)
+        _check_recipes({} if places else models, layout, stream.name, labelling)
         plan = Plan(
             models | rewound,
             ids,
@@ -113,7 +114,7 @@ def backtest(
             options.in_sample,
             options.explains or bool(outputs.json or outputs.report),
             options.threads,
-            first_slots,
+            places,
             [_REWOUND.format(name) for name in rewound],
         )
         return run_and_write(Replay(plan, stream), outputs)
@@ -174,11 +175,9 @@ def _can_open(history: History, layout: Layout | None) -> bool:
         return False
 
 
-def _check_recipes(
-    models: dict[str, Model], first_slots: dict[str, int], layout: Layout, name: str, labelling: Labelling
-) -> None:
+def _check_recipes(models: dict[str, Model], layout: Layout, name: str, labelling: Labelling) -> None:
     for path, model in models.items():
-        if model.layout.recipe not in first_slots:
+        if model.layout.recipe != layout.recipe:
             raise InputError(
                 f"{name}: binned by recipe {layout.recipe}, but {path} is for recipe {model.layout.recipe}"
             )

@@ -22,7 +22,7 @@ from ccrwatch.model.scoring.budget import SHORTEST_PERIOD
 from ccrwatch.model.scoring.event_time import QUORUM
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.policy import LOSS, SCORE
-from ccrwatch.model.scoring.reasons import Reason, account_for
+from ccrwatch.model.scoring.reasons import Reason, account_of
 from ccrwatch.model.scoring.scorer import Scored, Scorer
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 from ccrwatch.model.scoring.trainer import Trainer
@@ -200,10 +200,7 @@ class Lockstep:
         model, predictor = self.trainer.model, self.scorer.update.predictor
         for row in (part.start + np.flatnonzero(outcome.alerts[part])).tolist():
             if row in marks.standing and marks.standing[row].finding == Finding.CASE:
-                codes = batch.codes[row]
-                outcome.reasons[row] = account_for(
-                    predictor.explain(codes), codes, model, predictor.formulas
-                ).reasons
+                outcome.reasons[row] = account_of(batch, row, model, predictor).reasons
 
     def _learn(self) -> None:
         trainer = self.trainer

@@ -14,6 +14,7 @@ import numpy as np
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Flags
+from ccrwatch.ingest.recipe.details import Place
 from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.scoring.exchange import NonFiniteError
@@ -35,7 +36,7 @@ class Plan:
     in_sample: bool = False
     explains: bool = False
     threads: int | None = None  # None: one for each core
-    first_slots: Mapping[str, int] = field(default_factory=dict)  # by recipe, if several stand side by side
+    places: Mapping[str, Place] = field(default_factory=dict)  # by the variant of each of a table's recipes
     notes: Sequence[str] = ()
 
     @property
@@ -58,8 +59,12 @@ class Plan:
             if model.loss_shares is not None and model.policy.threshold is None and self.labelling.judge.by_id
         ]
 
+    def place_of(self, model: Model) -> Place | None:
+        """None unless several recipes stand side by side."""
+        return self.places[model.recipe.variant] if model.recipe and len(self.places) > 1 else None
+
     def slots_of(self, model: Model) -> slice:
-        first = self.first_slots.get(model.layout.recipe, 0)
+        first = place.slots.start if (place := self.place_of(model)) else 0
         return slice(first, first + model.features)
 
 
@@ -113,8 +118,8 @@ class Replay:
     def _run(self, chunk: Chunk, marks: Marks, named_run: tuple[str, Lockstep]) -> Outcome:
         name, run = named_run
         batch, slots = chunk.batch, self.plan.slots_of(self.plan.models[name])
-        if slots.start:
-            batch = replace(batch, codes=batch.codes[:, slots].copy())
+        if place := self.plan.place_of(self.plan.models[name]):
+            batch = place.of(batch)
             marks = marks._replace(lessons=[(*each[:2], _within(each[2], slots)) for each in marks.lessons])
         if (rules := run.trainer.model.policy.rules) and rules.reads_columns and not batch.details:
             raise InputError(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.context import CONTEXT, DETAILS, shown_context
 from ccrwatch.model.scoring.exchange import Update
-from ccrwatch.model.scoring.reasons import account_for
+from ccrwatch.model.scoring.reasons import account_of
 from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.kafka.reader import raw_headers_of
@@ -71,7 +71,7 @@ def _event(row: int, parsed: Parsed, scored: Scored, update: Update, partition: 
 
 def _for_review(row: int, parsed: Parsed, scored: Scored, update: Update) -> Event:
     model, predictor, record = update.model, update.predictor, parsed.batch[row : row + 1]
-    account = account_for(predictor.explain(record.codes[0]), record.codes[0], model, predictor.formulas)
+    account = account_of(record, 0, model, predictor)
     entity, amount = model.entities_in(record).item(), model.amounts_in(record).item()
     headers = raw_headers_of(parsed.messages[row])
     return {
