@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import gc
 import time
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import chain, compress, groupby
 from operator import countOf
 from threading import Event
 from typing import Any, Self, cast
 
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.ingest.jit import Ints
 from ccrwatch.worker.kafka.clients import new_reader, transaction_timeout_s
 from ccrwatch.worker.kafka.cluster import Cluster
 
 MESSAGES_A_CALL = 512  # more, and the allocator hands their memory back to the system between calls
 _WAIT_S = 0.005
 _BROKER_SWEEP_S = 30  # how long a broker may take to abort a transaction that has timed out
+_READ_HEADERS = {"recipe", "context", "details"}
+
+HeaderColumns = dict[str, list[bytes | None]]
 
 
 class ExpiredError(InputError):
@@ -198,6 +204,21 @@ def offset_of(message: Message) -> int:
     return cast(int, message.offset())
 
 
+def offsets_of(messages: list[Message]) -> Ints:
+    if messages and offset_of(messages[-1]) - offset_of(messages[0]) == len(messages) - 1:
+        return np.arange(offset_of(messages[0]), offset_of(messages[-1]) + 1)
+    return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+
+
+def new_ones(messages: list[Message], next_offset: int) -> list[Message]:
+    """The client may go back a little when a partition is paused and resumed."""
+    if not messages or next_offset <= offset_of(messages[0]) == offset_of(messages[-1]) - len(messages) + 1:
+        return messages
+    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+    reached = np.maximum.accumulate(np.append(next_offset - 1, offsets[:-1]))
+    return list(compress(messages, (offsets > reached).tolist()))
+
+
 def headers_of(message: Message) -> dict[str, str]:
     return {name: value.decode(errors="replace") for name, value in raw_headers_of(message).items()}
 
@@ -218,12 +239,31 @@ def raw_headers_of(message: Message) -> dict[str, bytes]:
     return {name: value or b"" for name, value in pairs}
 
 
-def share_their_headers(messages: list[Message]) -> bool:
-    """Runs no Python per message. After a False, only `headers_of` may look at their headers."""
+def header_columns(messages: list[Message], patiently: bool = False) -> HeaderColumns | None:
+    """Each header's value in every message, with no Python run per message.
+
+    That needs them all to have the same headers in the same order. If not, it is None unless asked
+    `patiently`.
+    """
+    if patiently:
+        deque(map(headers_of, messages), maxlen=0)
+        each_ones = [dict(_raw_headers(message) or []) for message in messages]
+        names = {name for own in each_ones for name in own}
+        return {name: [own.get(name) for own in each_ones] for name in names & _READ_HEADERS}
     try:
-        return countOf(map(Message.headers, messages), _raw_headers(messages[0])) == len(messages)
+        lists: list[Any] = list(map(Message.headers, messages))
     except SystemError:
-        return False
+        deque(map(headers_of, messages), maxlen=0)
+        return None
+    first = lists[0] if lists else None
+    if countOf(lists, first) == len(lists):
+        return {name: [value] * len(lists) for name, value in first or []}
+    if not all(lists) or set(map(len, lists)) != {len(first or [])}:
+        return None
+    flat, width = list(chain.from_iterable(chain.from_iterable(lists))), 2 * len(first or [])
+    if any(countOf(flat[place::width], flat[place]) < len(lists) for place in range(0, width, 2)):
+        return None
+    return {flat[place]: flat[place + 1 :: width] for place in range(0, width, 2)}
 
 
 def _raw_headers(message: Message) -> Any:

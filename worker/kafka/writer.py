@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, repeat
 from operator import length_hint
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -32,15 +33,20 @@ def send_alike(
     values: Sequence[bytes | None],
     partition: int = ANY_PARTITION,
     headers: Mapping[str, str | bytes] | None = None,
+    own_headers: Sequence[Any] = (),
 ) -> None:
-    """Messages that share their headers, with no Python run per message. Waits while the queue is full."""
+    """With no Python run per message. They share `headers`, or each has its own. Waits for room."""
     # Past the key, `produce` takes: partition, callback, on_delivery, timestamp, headers.
-    rest = [partition, None, None, 0, list(headers.items())] if headers else [partition]
+    rest: list[Any] = [partition, None, None, 0] if headers or own_headers else [partition]
+    rest += [list(headers.items())] if headers else []
     sent, has_looked_again = 0, False
     while sent < len(values):
         unsent = iter(values[sent:] if sent else values)
+        own = [islice(own_headers, sent, None)] if own_headers else []
         try:
-            calls = map(producer.produce, repeat(topic), unsent, islice(keys, sent, None), *map(repeat, rest))
+            calls = map(
+                producer.produce, repeat(topic), unsent, islice(keys, sent, None), *map(repeat, rest), *own
+            )
             deque(calls, maxlen=0)
             return
         except BufferError:

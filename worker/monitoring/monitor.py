@@ -10,6 +10,7 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from ccrwatch.worker.kafka.messages.records import REASONS
 from ccrwatch.worker.kafka.view import View
 
 SCORE_BUCKETS = (1e-7, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
@@ -56,6 +57,7 @@ class Monitor:
             return Histogram(f"ccrwatch_{name}_duration_seconds", text, buckets=_SECONDS, registry=registry)
 
         self.aborts = counter(registry, "failed_transactions", "Transactions that were aborted or lost.")
+        self.dead_letters = counter(registry, "dead_letters", "Messages refused.", "reason", REASONS)
         self.skipped_models = counter(registry, "skipped_models", "Damaged models that were skipped.")
         self.rebalances = counter(
             registry, "rebalances", "Changes of assignment.", "event", ("assigned", "revoked", "lost")

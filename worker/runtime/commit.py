@@ -65,10 +65,7 @@ class Committer:
             for running in due:
                 self._send_outbox(producer, running.task.outbox)
             # Offsets go even if unchanged: they are what makes the broker check that we are a member.
-            offsets = [
-                TopicPartition(each.source.topic, each.source.partition, *each.task.bookmark())
-                for each in due
-            ]
+            offsets = [offset for running in due for offset in _offsets(running)]
             _retrying(partial(self._send_offsets, producer, offsets), deadline)
             _retrying(producer.commit_transaction, deadline)
             producer.poll(0)
@@ -78,7 +75,7 @@ class Committer:
     def _send_outbox(self, producer: Producer, outbox: Outbox) -> None:
         try:
             for topic, bulk in outbox.bulk.items():
-                send_alike(producer, topic, bulk.keys, bulk.values)
+                send_alike(producer, topic, bulk.keys, bulk.values, own_headers=bulk.headers)
             for (topic, partition), messages in outbox.messages.items():
                 send(producer, topic, partition, messages)
         except KafkaException as failure:
@@ -109,6 +106,12 @@ class Committer:
             return KafkaException(error)
         is_fenced = KafkaError._FENCED in (error.code(), abort_code)
         return FencedError(error.str()) if is_fenced else OutcomeUnknownError(error.str())
+
+
+def _offsets(running: Running) -> list[TopicPartition]:
+    offset, note, others = running.task.bookmark()
+    own = TopicPartition(running.source.topic, running.source.partition, offset, note)
+    return [own, *(TopicPartition(*each) for each in others)]
 
 
 def _unless_it_hangs(call: Callable[[float], None], timeout_s: float) -> None:

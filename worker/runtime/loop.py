@@ -185,6 +185,7 @@ class _Member:
             place: running
             for place, running in partitions.running.items()
             if running.task.outbox
+            or running.task.must_restore
             or running.task.bookmark() != running.committed
             or started - running.committed_at > _RECOMMIT_S
         }

@@ -34,18 +34,10 @@ from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.runtime.stage import Bookmark, Place, Task
 from ccrwatch.worker.runtime.stop import Cause, StopError, stopping_on_failure
 
-# Until a stopped partition is looked at again though nothing seems to have changed.
-_RETRY_S = {
-    Cause.NO_UPDATE: 0.05,
-    Cause.UNREACHABLE: 1.0,
-    Cause.TOO_FEW_PARTITIONS: 2.0,
-    Cause.DEAD_LETTERS: 2.0,
-    Cause.NON_FINITE: 10.0,
-}
-_USUAL_RETRY_S = 60.0
 _LOG_LEVELS = {
     Cause.NO_UPDATE: logging.INFO,
     Cause.NO_MODEL: logging.WARNING,
+    Cause.NOT_WARMED: logging.WARNING,
     Cause.UNREACHABLE: logging.WARNING,
 }
 _log = logging.getLogger("ccrwatch")
@@ -167,7 +159,7 @@ class Partitions:
         return place not in self.restoring and (
             view.end("models") != then.end("models")
             or (error.needs_recover and has_request)
-            or time.monotonic() - since > _RETRY_S.get(error.cause, _USUAL_RETRY_S)
+            or time.monotonic() - since > error.retry_s
         )
 
     def _restore(self, place: Place, cancelled: Event) -> Task:

@@ -7,8 +7,9 @@ and commits that task's outbox together with its offset.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from confluent_kafka import Message
 
@@ -22,6 +23,7 @@ class Bulk(NamedTuple):
 
     keys: list[bytes]
     values: list[bytes]
+    headers: list[Any]  # empty, or for each message a list of names and values
 
 
 @dataclass
@@ -35,11 +37,14 @@ class Outbox:
     def __bool__(self) -> bool:
         return bool(self.bulk or self.messages)
 
-    def add_bulk(self, topic: str, keys: list[bytes], values: list[bytes]) -> None:
+    def add_bulk(
+        self, topic: str, keys: list[bytes], values: list[bytes], headers: Sequence[Any] = ()
+    ) -> None:
         if values:
-            bulk = self.bulk.setdefault(topic, Bulk([], []))
+            bulk = self.bulk.setdefault(topic, Bulk([], [], []))
             bulk.keys.extend(keys)
             bulk.values.extend(values)
+            bulk.headers.extend(headers)
 
     def add(self, topic: str, partition: int, messages: list[Outgoing]) -> None:
         if messages:
@@ -52,6 +57,7 @@ class Bookmark(NamedTuple):
 
     offset: int
     note: str
+    others: tuple[tuple[str, int, int], ...] = ()  # topic, partition and offset of what else it reads
 
 
 class Task(ABC):

@@ -17,14 +17,13 @@ from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
-from ccrwatch.model.scoring.event_time import EventTime
 from ccrwatch.worker.jobs.backtest.stream import Chunk, join_widened
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.time_order import NEVER_MS, PartitionClock
 
 _WINDOW_BYTES, _WINDOW_OFFSETS, _FEWEST_OFFSETS = 32 << 20, 200_000, 256  # held at once, of all partitions
 _LOOK_BACK_OFFSETS = 64
-_NEVER_MS = 2**62
 
 
 @dataclass
@@ -32,13 +31,12 @@ class _Partition:
     unread: range
     held: Batch | None = None
     places_ms: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the held, in the merge
-    reached_ms: int = -_NEVER_MS
-    clock: EventTime = field(default_factory=lambda: EventTime(-_NEVER_MS))
+    clock: PartitionClock = field(default_factory=PartitionClock)
     first_ms: int | None = None
 
     def hold(self, batch: Batch, times: Range) -> None:
         self.first_ms = int(batch.times_ms[0]) if self.first_ms is None else self.first_ms
-        places_ms = self._places_ms(batch.times_ms)
+        places_ms = self.clock.places_ms(batch.times_ms, is_last=not self.unread)
         if not (is_wanted := times.holds(batch.times_ms)).all():
             batch, places_ms = batch[is_wanted], places_ms[is_wanted]
         self.held = join_widened([self.held, batch]) if self.held else batch
@@ -50,15 +48,6 @@ class _Partition:
             return None
         self.held, self.places_ms = held[count:], places_ms[count:]
         return held[:count], places_ms[:count]
-
-    def _places_ms(self, times_ms: Ints) -> Ints:
-        """The latest time so far. One far ahead of its neighbours is ignored: it would hold them up."""
-        before_ms = self.clock.advance(times_ms)
-        after_ms = EventTime(-_NEVER_MS if self.unread else _NEVER_MS).advance(times_ms[::-1].copy())[::-1]
-        is_usual = times_ms <= np.maximum(before_ms, after_ms) + DAY_MS
-        places_ms = np.maximum.accumulate(np.where(is_usual, times_ms, -_NEVER_MS).clip(min=self.reached_ms))
-        self.reached_ms = int(places_ms[-1])
-        return places_ms
 
 
 class TopicStream:
@@ -150,7 +139,10 @@ class TopicStream:
             part.unread = part.unread[window:]
             if batches[partition]:
                 part.hold(join_widened(batches.pop(partition)), self._times)
-            if isinstance(stop_ms := self._times.stop, int) and part.clock.now_ms >= stop_ms + DAY_MS:
+            if (
+                isinstance(stop_ms := self._times.stop, int)
+                and part.clock.event_time.now_ms >= stop_ms + DAY_MS
+            ):
                 part.unread = range(0)
 
     def _parse(self, messages: list[Message], features: int) -> Batch:
@@ -169,7 +161,9 @@ class TopicStream:
 
     def _merge(self) -> Iterator[Chunk]:
         """All that no unread record can come before."""
-        bar_ms = min((part.reached_ms for part in self._parts.values() if part.unread), default=_NEVER_MS)
+        bar_ms = min(
+            (part.clock.reached_ms for part in self._parts.values() if part.unread), default=NEVER_MS
+        )
         chunks, places_ms = [], []
         for partition, part in self._parts.items():
             if taken := part.take(bar_ms):

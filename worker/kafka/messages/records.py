@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from itertools import repeat
+from operator import countOf
 from typing import NamedTuple, cast
 
 import numpy as np
 from confluent_kafka import Message
 
-from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.batch import Batch, Details
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import FAULTS, decode, describe_fault
+from ccrwatch.ingest.context import CONTEXT, DETAILS, Headers
 from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.privacy import mask_cards
+from ccrwatch.ingest.recipe.rules import Recipe
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
-from ccrwatch.worker.kafka.reader import headers_of, offset_of, share_their_headers
+from ccrwatch.worker.kafka.reader import HeaderColumns, header_columns, headers_of, offset_of, offsets_of
 
 REASONS = ("null", "empty", "truncated", "oversized", "wrong_recipe", *FAULTS.values())
 
@@ -38,12 +46,43 @@ class Parsed(NamedTuple):
         return Parsed(self.batch[rows], self.offsets[rows], self.messages[rows], refused)
 
 
+def parse_for(model: Model, messages: list[Message]) -> Parsed:
+    """With the details that their headers hold, if the model has a use for them or they have any."""
+    columns = header_columns(messages)
+    parsed = _parse(messages, model.layout, model.features, columns)
+    if columns is None or parsed.refused:
+        columns = header_columns(parsed.messages, patiently=True) or {}
+    recipe, absent = model.recipe, [None] * len(parsed.messages)
+    is_needed = recipe is not None and bool(recipe.entities or recipe.amount or model.policy.rules)
+    contexts = columns.get(CONTEXT, absent)
+    if model.recipe_json and (is_needed or DETAILS in columns):
+        details = _headers_of_recipe(model.recipe_json).read(contexts, columns.get(DETAILS, absent))
+    elif CONTEXT in columns:
+        nothing = np.zeros((len(absent), 0))
+        shown = np.fromiter(contexts, np.object_, len(absent))
+        details = Details(
+            np.full(len(absent), np.nan), nothing.astype(np.uint64), nothing.astype(np.float32), shown
+        )
+    else:
+        return parsed
+    return parsed._replace(batch=replace(parsed.batch, details=details))
+
+
+@lru_cache(maxsize=4)
+def _headers_of_recipe(recipe_json: str) -> Headers:
+    return Headers(Recipe.from_json(recipe_json))
+
+
 def parse_records(messages: list[Message], layout: Layout, features: int) -> Parsed:
     """Messages of one partition, in order."""
+    return _parse(messages, layout, features, header_columns(messages))
+
+
+def _parse(messages: list[Message], layout: Layout, features: int, columns: HeaderColumns | None) -> Parsed:
     needed = layout.prefix_bytes + features
     refused = []
     sizes = set(map(len, messages))
-    if not _are_plainly_sound(messages, sizes, layout, needed):
+    if columns is None or not _are_plainly_sound(messages, sizes, layout, needed, columns.get("recipe")):
         checked = [(message, _refusal(message, layout, needed)) for message in messages]
         refused = [Refused(message, *refusal) for message, refusal in checked if refusal]
         messages = [message for message, refusal in checked if not refusal]
@@ -57,13 +96,7 @@ def parse_records(messages: list[Message], layout: Layout, features: int) -> Par
             refused.append(Refused(messages[row], FAULTS[fault], describe_fault(rows[row], fault, layout)))
         refused.sort(key=lambda each: offset_of(each.message))
         batch, messages = batch[faults == 0], [messages[row] for row in np.flatnonzero(faults == 0)]
-    return Parsed(batch, _offsets(messages), messages, refused)
-
-
-def _offsets(messages: list[Message]) -> Ints:
-    if messages and offset_of(messages[-1]) - offset_of(messages[0]) == len(messages) - 1:
-        return np.arange(offset_of(messages[0]), offset_of(messages[-1]) + 1)
-    return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+    return Parsed(batch, offsets_of(messages), messages, refused)
 
 
 def _longest(layout: Layout) -> int:
@@ -71,14 +104,20 @@ def _longest(layout: Layout) -> int:
     return layout.record_bytes + max(Layout.slots - layout.slots, 0)
 
 
-def _are_plainly_sound(messages: list[Message], sizes: set[int], layout: Layout, needed: int) -> bool:
+def _are_plainly_sound(
+    messages: list[Message],
+    sizes: set[int],
+    layout: Layout,
+    needed: int,
+    recipes: Sequence[bytes | None] | None,
+) -> bool:
     """A quick look that runs no Python per message. False only means "look at each"."""
     if not messages or min(sizes) < needed or max(sizes) > _longest(layout):
         return False
-    if not share_their_headers(messages) or _refusal(messages[0], layout, needed):
+    if (recipes and countOf(recipes, recipes[0]) < len(recipes)) or _refusal(messages[0], layout, needed):
         return False
     spare = max(sizes) - layout.prefix_bytes - layout.slots
-    if spare <= 0 or "recipe" in headers_of(messages[0]):
+    if spare <= 0 or recipes:
         return True
     # The first is sound, and so is any of its size that ends alike.
     values, ending = cast(list[bytes], map(Message.value, messages)), (messages[0].value() or b"")[-spare:]
@@ -105,6 +144,13 @@ def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] |
 
 def _slots_filled(value: bytes, layout: Layout) -> int:
     return len(value.removesuffix(layout.terminator.encode()).rstrip(b"\0")) - layout.prefix_bytes
+
+
+def masked_dead_letter(refused: Refused) -> Outgoing:
+    """A raw event may spell out a card number."""
+    key, value, headers = dead_letter(refused._replace(detail=mask_cards(refused.detail)))
+    key, value = (each and mask_cards(each.decode("latin-1")).encode("latin-1") for each in (key, value))
+    return Outgoing(key, value, headers)
 
 
 def dead_letter(refused: Refused) -> Outgoing:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from itertools import compress
 
-import numpy as np
 from confluent_kafka import Message
 
-from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, offset_of
+from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, new_ones, offset_of
 
 _MOST_BYTES = 2 * 2**20
 _BYTES_BESIDE_VALUE = 300  # of a message in memory
@@ -26,7 +24,7 @@ class Intake:
         return bool(self._runs)
 
     def add(self, messages: list[Message], end: int) -> None:
-        if messages := _new_ones(messages, self.next_offset):
+        if messages := new_ones(messages, self.next_offset):
             self._runs.append(messages)
             self._count(messages, 1)
             self.next_offset = offset_of(messages[-1]) + 1
@@ -47,12 +45,3 @@ class Intake:
     def _count(self, messages: list[Message], sign: int) -> None:
         self._bytes += sign * len(messages) * (len(messages[0]) + _BYTES_BESIDE_VALUE)
         self.is_full = self._bytes > _MOST_BYTES // (2 if self.is_full else 1)
-
-
-def _new_ones(messages: list[Message], next_offset: int) -> list[Message]:
-    """The client may go back a little when a partition is paused and resumed."""
-    if not messages or next_offset <= offset_of(messages[0]) == offset_of(messages[-1]) - len(messages) + 1:
-        return messages
-    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
-    reached = np.maximum.accumulate(np.append(next_offset - 1, offsets[:-1]))
-    return list(compress(messages, (offsets > reached).tolist()))

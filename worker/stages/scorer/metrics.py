@@ -9,16 +9,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from ccrwatch.ingest.jit import Bytes, Floats
 from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.model.scoring.scorer import Scored
-from ccrwatch.worker.kafka.messages.records import REASONS, Parsed
+from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.kafka.view import View
-from ccrwatch.worker.monitoring.monitor import SCORE_BUCKETS, counter
+from ccrwatch.worker.monitoring.monitor import SCORE_BUCKETS, Monitor, counter
 from ccrwatch.worker.stages.scorer.inputs import InputWatch
 from ccrwatch.worker.stages.scorer.scoring import Scoring
 from ccrwatch.worker.stages.scorer.snapshots import SnapshotNote
@@ -76,12 +75,13 @@ class _Committed(NamedTuple):
 class ScorerMetrics:
     """Written by the loop and read by scrapes; each partition's entry is replaced whole."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, monitor: Monitor) -> None:
+        registry = monitor.registry
         self._records = counter(registry, "records", "Records scored and committed.")
         self._alerts = counter(registry, "alerts", "Alerts committed that opened a review.")
         self._repeats = counter(registry, "repeats", "Alerts committed that joined a review.")
         self._rules = counter(registry, "rule_decisions", "Alerts that a rule raised or held back.", "rule")
-        self._dead_letters = counter(registry, "dead_letters", "Messages refused.", "reason", REASONS)
+        self._dead_letters = monitor.dead_letters
         self._score_counts, self._score_sum = np.zeros(len(SCORE_BUCKETS) + 1, np.int64), 0.0
         self._committed: dict[int, _Committed] = {}
         self._caught_up_s: dict[int, float] = {}

@@ -13,7 +13,7 @@ from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.worker.kafka.messages.journal import Kind
 from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
-from ccrwatch.worker.runtime.stop import Cause, StopError, no_model_error
+from ccrwatch.worker.runtime.stop import Cause, StopError, no_update_error
 from ccrwatch.worker.stages.scorer.scoring import JournalReplay, Scoring
 from ccrwatch.worker.stages.scorer.snapshots import Checkpoint, Position, Snapshot, SnapshotNote
 from ccrwatch.worker.stages.scorer.stored import Stored
@@ -43,9 +43,7 @@ def restore(stored: Stored, replays: bool = True) -> Restored:
 def latest_update(stored: Stored) -> PublishedUpdate:
     if latest := stored.updates.latest():
         return latest
-    if not stored.feeds.latest_promotion():
-        raise no_model_error()
-    raise StopError(Cause.NO_UPDATE, "the learner has not published an update yet", "Waiting for it")
+    raise no_update_error(stored.feeds)
 
 
 def new_scoring(stored: Stored, offset: int, latest: PublishedUpdate) -> Scoring:

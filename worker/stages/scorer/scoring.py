@@ -13,7 +13,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.scorer import Scored, Scorer
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
-from ccrwatch.worker.kafka.messages.records import Parsed, parse_records
+from ccrwatch.worker.kafka.messages.records import Parsed, parse_for
 from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
 from ccrwatch.worker.kafka.reader import offset_of
 from ccrwatch.worker.kafka.update_log import UpdateLog
@@ -38,7 +38,7 @@ class Scoring:
         return self.scorer.update.model
 
     def parse(self, messages: list[Message]) -> Parsed:
-        return parse_records(messages, self.model.layout, self.model.features)
+        return parse_for(self.model, messages)
 
     def score(self, parsed: Parsed) -> Scored:
         scored, position = self.scorer.step(parsed.batch), self.position

@@ -1,10 +1,9 @@
 """The scorers of one worker."""
 
-from prometheus_client import CollectorRegistry
-
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.kafka.view import View
+from ccrwatch.worker.monitoring.monitor import Monitor
 from ccrwatch.worker.runtime.stage import Stage
 from ccrwatch.worker.stages.scorer.following import Following
 from ccrwatch.worker.stages.scorer.metrics import ScorerMetrics
@@ -16,8 +15,8 @@ from ccrwatch.worker.stages.scorer.task import ScorerTask
 class ScorerStage(Stage):
     name, role, is_single = "scorer", "transactions", False
 
-    def __init__(self, registry: CollectorRegistry) -> None:
-        self._following, self._metrics = Following(), ScorerMetrics(registry)
+    def __init__(self, monitor: Monitor) -> None:
+        self._following, self._metrics = Following(), ScorerMetrics(monitor)
         self._restorers_updates: UpdateLog | None = None
 
     def restore(self, partition: int, feeds: Feeds) -> ScorerTask:

@@ -1,0 +1,1 @@
+"""One for a deployment that is fed raw events: events and verdicts in, records out."""
