@@ -160,11 +160,9 @@ class Deployment:
         assert producer.flush(TIMEOUT_S) == 0
         assert not failures
 
-    def committed(self):
-        places = [
-            TopicPartition(self.topics.transactions, each)
-            for each in self._partitions(self.topics.transactions)
-        ]
+    def committed(self, topic=None):
+        topic = topic or self.topics.transactions
+        places = [TopicPartition(topic, each) for each in self._partitions(topic)]
 
         def ask():
             try:
@@ -214,6 +212,14 @@ class Deployment:
         for message in self.read(self.topics.journal):
             entries[message.partition()].append(msgpack.unpackb(message.value()))
         return entries
+
+    def drain_events(self, topic, count):
+        """Wait until the history has read the raw topic, and the scorers all that it wrote."""
+        wait_for(
+            lambda: f"history: {count:,} events from {topic}, lag 0" in self.ccrwatch("status").stdout,
+            lambda: self.ccrwatch("status").stdout + self.logs,
+        )
+        self.drain()
 
     def status(self):
         """By partition."""

@@ -9,6 +9,7 @@ from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.topics import has_history
 from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.runtime.stop import StopError
@@ -44,6 +45,7 @@ class Status(NamedTuple):
     model: Model | None
     learner: LearnerNote | None
     partitions: list[PartitionStatus]
+    history: str | None  # in words, if the deployment is fed raw events
 
 
 def group_status(reader: Reader) -> Status:
@@ -53,7 +55,12 @@ def group_status(reader: Reader) -> Status:
     view, live, (state, group) = View.of(cluster), updates.feeds.latest_promotion(), members(reader)
     stored = (Stored(each, updates, (offsets[each], view)) for each in sorted(offsets))
     return Status(
-        state, group, live and live.model, learner, [_partition(each, group, learner) for each in stored]
+        state,
+        group,
+        live and live.model,
+        learner,
+        [_partition(each, group, learner) for each in stored],
+        _history(updates.feeds),
     )
 
 
@@ -61,7 +68,10 @@ def members(reader: Reader) -> tuple[str, list[Member]]:
     """The group's state, and its members."""
     cluster, topics = reader.cluster, reader.cluster.topics
     asked = cluster.admin.describe_consumer_groups([cluster.settings.name], request_timeout=REQUEST_TIMEOUT_S)
-    group, single = asked[cluster.settings.name].result(), {topics.samples: "learner"}
+    group, single = (
+        asked[cluster.settings.name].result(),
+        {topics.samples: "learner", topics.history: "history"},
+    )
     found = []
     for each in group.members:
         owned = each.assignment.topic_partitions
@@ -69,6 +79,14 @@ def members(reader: Reader) -> tuple[str, list[Member]]:
         stages = sorted(single[source.topic] for source in owned if source.topic in single)
         found.append(Member(each.client_id, each.host.lstrip("/"), partitions, stages))
     return group.state.name.lower().replace("_", " "), sorted(found)
+
+
+def _history(feeds: Feeds) -> str | None:
+    if not has_history(feeds.cluster):
+        return None
+    from ccrwatch.worker.admin.history_stops import describe_history  # it loads the table library
+
+    return describe_history(feeds)
 
 
 def _partition(stored: Stored, group: list[Member], learner: LearnerNote | None) -> PartitionStatus:

@@ -25,6 +25,7 @@ _SECTIONS = {
         "demo": "Run the whole job on an embedded broker.",
         "init": "Create or check the topics.",
         "promote": "Put a model live, or roll back to one.",
+        "warm": "Load past events and cases into the entity history.",
         "publish": "Send .ccr files to the input topic.",
         "run": "Score and learn as a member of the consumer group.",
         "label": "Confirm, clear or withdraw cases.",

@@ -7,7 +7,7 @@ import uuid
 from contextlib import contextmanager, suppress
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic
 
 from tests.commands import ccrwatch
 from tests.kafka.deployment import TIMEOUT_S, wait_for
@@ -125,6 +125,11 @@ def recreate(deployment, topic):
     _done(deployment.cluster.admin.delete_topics([topic]))
     wait_for(lambda: deployment.cluster.find(topic) is None, f"{topic} to go")
     deployment.ccrwatch("init", "--partitions", partitions)
+
+
+def create_topic(deployment, topic, partitions):
+    _done(deployment.cluster.admin.create_topics([NewTopic(topic, partitions)]))
+    wait_for(lambda: deployment.cluster.find(topic), f"{topic} to appear")
 
 
 def add_partitions(deployment, count):

@@ -195,6 +195,13 @@ def without_topic_ids():
     Cluster.find = lambda *asked: (shape := find(*asked)) and shape._replace(topic_id=str(Uuid(0, 0)))
 
 
+def short_cycles():
+    """The history's changelog goes round after a few entries."""
+    from ccrwatch.worker.stages.history import changelog
+
+    changelog._LEAST_ENTRY_BYTES, changelog._LEAST_CYCLE_BYTES = 2**22, 2**25
+
+
 def recommit_after(seconds):
     from ccrwatch.worker.runtime import loop
 

@@ -3,11 +3,13 @@
 import click
 
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.admin.history_stops import recover_history
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.kafka.topics import has_history
 from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.kafka.writer import send, transaction
 from ccrwatch.worker.runtime.stop import StopError
@@ -44,7 +46,12 @@ def command(settings: Settings, partitions: tuple[int, ...], offset: str | None,
                 requests[partition] = request = _request(stored, offset)._replace(state=stored.state_hash)
                 click.echo(f"partition {partition}: {stop.what}")
                 click.echo(f"partition {partition}: {_consequence(request)}")
-    if not requests and not other_stops:
+        history_stop = (
+            not partitions and has_history(reader.cluster) and recover_history(updates.feeds, dry_run)
+        )
+    if history_stop:
+        click.echo(f"the history: {history_stop}\nthe history: goes on from the first raw event that is left")
+    if not requests and not other_stops and not history_stop:
         click.echo(
             "nothing to recover: "
             + ("that partition is not stopped" if partitions else "no partition is stopped")

@@ -36,6 +36,8 @@ def _heading(status: Status, settings: Settings) -> Iterator[str]:
         yield f"model {model.id}{' (frozen)' * model.frozen}; alerts: {model.policy}"
     else:
         yield f"no model yet: run `ccrwatch promote MODEL{settings.flags}`"
+    if status.history:
+        yield status.history
     if learner := status.learner:
         yield (
             f"learner: {learner.records:,} records reported, {learner.verdicts:,} verdicts taken, "

@@ -119,7 +119,7 @@ class ChangelogWriter:
         return split(content, key, f"{position.epoch}-{position.entries}", **headers)
 
     def _slices(self, history: History) -> Iterator[bytes]:
-        """As many bytes of them as there were of changes, or fewer of a small state. None past a cycle's end."""
+        """As many bytes as there were of changes, or fewer of a small state; none past a cycle's end."""
         position, state_bytes = self.position, history.slices(2**16) * 2**16
         slices = min(max(1 << (history.slices() - 1).bit_length(), _MARKS_A_CYCLE), CYCLE)
         if not position.has_base:

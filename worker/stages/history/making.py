@@ -91,7 +91,8 @@ class RecordMaker:
         """Move the history on through these events, in their order."""
         verdicts, before = self.pending.take_due(events.times_ms, self.history.now_ms)
         batch, is_resent = self._encoder.add_history(events, self.history, verdicts, before)
-        assert batch.details is not None and batch.details.contexts is not None
+        assert batch.details is not None
+        assert batch.details.contexts is not None
         rows = encode(batch, self.model.layout)
         values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
         headers = zip(

@@ -41,7 +41,7 @@ class Merge:
         return int(self._runs[partition][0].offsets[0]) if partition in self._runs else None
 
     def take(self, unread: Collection[int]) -> tuple[Batch, Ints] | None:
-        """The events that none can come before, with their partitions. `unread` names those with more to come."""
+        """The events that none can come before, and their partitions. Those in `unread` have more."""
         if not self._runs or any(partition not in self._runs for partition in unread):
             return None
         goes_on = [runs for partition, runs in self._runs.items() if len(runs) > 1 or partition in unread]

@@ -1,4 +1,4 @@
-"""From what Kafka holds to a history that goes on exactly where the last commit ended, or a reason why not."""
+"""From what Kafka holds to a history that goes on where the last commit ended, or a reason why not."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class StoredHistory:
         return None
 
     def warmth(self, wanted: Specification) -> Warmed | None:
-        """The warmed history, if that specification needs it. Raises StopError if it needs one that is not there."""
+        """The warmed history, if that specification needs it. Raises StopError if it is not there."""
         held = [each for each in [self.specification()] if each]
         if not kinds_without_history(wanted, held):
             return None

@@ -103,8 +103,10 @@ class HistoryTask(Task):
         self._tally = HistoryTally()
 
     def close(self) -> None:
-        for source in filter(None, (self._feed, self._cases)):
-            source.close()
+        if self._feed:
+            self._feed.close()
+        if self._cases:
+            self._cases.close()
         self._metrics.forget()
 
     def _hear_verdicts(self) -> bool:
