@@ -81,6 +81,7 @@ class _Member:
                 except DeadFetcherError as error:
                     _log.warning(f"joining the group anew, because {error}")
                     break
+                self._follow_the_stages()
                 if self._failing_since is None:
                     self._advance()
                     self._consume()
@@ -106,15 +107,16 @@ class _Member:
                 f"{place} is running from offset {offset}", extra=details | {"seconds": round(seconds, 3)}
             )
 
+    def _follow_the_stages(self) -> None:
+        for place in {place.stage: place for place in self._partitions.running}.values():
+            with self._partitions.guarding(place, self._view):
+                place.stage.follow(self._feeds, self._view)
+        self._monitor.skipped_models.inc(self._feeds.take_bad_models())
+
     def _advance(self) -> None:
-        followed = set()
         for place, running in list(self._partitions.running.items()):
             with self._partitions.guarding(place, self._view):
-                if place.stage not in followed:
-                    place.stage.follow(self._feeds, self._view)
-                    followed.add(place.stage)
                 running.task.advance(self._view)
-        self._monitor.skipped_models.inc(self._feeds.take_bad_models())
         self._partitions.fetch_for_those_with_room()
 
     def _consume(self) -> None:

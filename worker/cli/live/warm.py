@@ -41,8 +41,7 @@ def command(
         )
     show_notes(done.notes)
     entities = "".join(f"; {name}: {count:,}" for name, count in done.entities.items())
-    click.echo(
-        printable(
-            f"warmed with {done.events:,} events and {done.cases:,} cases, up to {format_time(done.last_ms)}{entities}"
-        )
+    summary = (
+        f"warmed with {done.events:,} events and {done.cases:,} cases, up to {format_time(done.last_ms)}"
     )
+    click.echo(printable(summary + entities))
