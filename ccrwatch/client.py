@@ -29,9 +29,10 @@ from ccrwatch.ingest.frames import Frame, is_frame
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.scoring import Model, load
-from ccrwatch.worker.admin import alerts, labelling, promotion, status
+from ccrwatch.worker.admin import alerts, comparison, labelling, promotion, rollback, status, tenures
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.reports.models import TENURE_COLUMNS, tenure_row
 from ccrwatch.worker.settings import load_settings
 
 _ALERT_COLUMNS: dict[str, Any] = {
@@ -49,7 +50,7 @@ _ALERT_COLUMNS: dict[str, Any] = {
 class Status(NamedTuple):
     state: str  # of the consumer group
     members: int
-    model: str | None  # the id of the latest that was promoted
+    model: str | None  # the id of the live one
     lag: int
     partitions: pl.DataFrame
 
@@ -96,18 +97,67 @@ class Client:
         rank: str | None = None,
         rules: File | None = None,
         frozen: bool | None = None,
+        shadow: bool = False,
+        force: bool = False,
+        anew: bool = False,
     ) -> Model:
         """Put a model live, and return it as it went live: other options give it another id.
+
+        One that is far worse than the live model raises InputError, unless `force`. A `shadow` scores and
+        learns beside the live model. The live model's own file keeps what it has learned, unless `anew`.
 
         >>> live = client.promote("bank.model", alerts_per_day=20)
         >>> client.status().model == live.id
         True
         """
         stored = (model if isinstance(model, Model) else load(model)).stored
-        with reading():
-            policy = policy_of(alerts_per_day, threshold, zone, rank, rules).for_model(stored)
+        options = policy_of(alerts_per_day, threshold, zone, rank, rules)
+        with reading(), self._asking():
+            promoted = promotion.promote_model(
+                self.settings, stored, options, frozen, shadow=shadow, force=force, anew=anew
+            )
+        return Model(promoted.model)
+
+    def rollback(self, to: str | None = None) -> Model:
+        """Return to the previous model, or to the one with that id, as it had learned.
+
+        >>> before = client.promote("bank.model", alerts_per_day=30)
+        >>> _ = client.promote("bank.model", alerts_per_day=40)
+        >>> client.rollback().id == before.id
+        True
+        """
         with self._asking():
-            return Model(promotion.promote_model(self.settings, stored, policy, frozen))
+            return Model(rollback.roll_back(self.settings, to).model)
+
+    def models(self, *, pandas: bool = False) -> Frame:
+        """The models that were live or the shadow, oldest first. `until` is empty while that lasts.
+
+        >>> client.models().select("role", "start", "method").row(0)
+        ('live', 'file', 'default')
+        """
+        with self._asking():
+            table = pl.DataFrame(list(map(tenure_row, tenures.list_models(self.settings))), TENURE_COLUMNS)
+        times = pl.col("since", "until", "trained_from", "trained_to")
+        return frame_of(
+            table.with_columns(times.str.to_datetime("%+", time_unit="ms", time_zone="UTC")), pandas
+        )
+
+    def compare(self) -> comparison.Comparison:
+        """What the live model and its shadow would each have caught. Verdicts favour the live model.
+
+        >>> shadow = client.promote("bank.model", frozen=True, shadow=True)
+        >>> found = client.compare()
+        >>> found.shadow.models == [shadow.id], found.more_cases["value"]
+        (True, 0.0)
+        >>> client.end_shadow()
+        """
+        with self._asking():
+            return comparison.compare_models(self.settings)
+
+    def end_shadow(self) -> None:
+        """Stop the shadow. `compare` still gives its figures."""
+        with self._asking():
+            promotion.end_shadow(self.settings)
 
     def label(
         self,
@@ -182,7 +232,7 @@ class Client:
         return Status(
             group.state,
             len(group.members),
-            group.model.id if group.model else None,
+            group.live.model.id if group.live else None,
             int(table["lag"].sum()),
             table,
         )

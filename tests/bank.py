@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.ccr.files import CcrFile, CcrWriter
 from ccrwatch.ingest.ccr.records import encode
@@ -48,6 +50,15 @@ class Bank:
         path = self.folder / "features.json"
         ccrwatch("features", self.history, "--labels", self.labels, "-o", path, "--steps", 3)
         return path
+
+    @cached_property
+    def random_model(self):
+        """Fitted on labels that were drawn at random."""
+        ids = Batch.join(list(CcrFile(self.history).batches())).ids.astype(str)
+        labels, model = self.folder / "random.csv", self.folder / "random"
+        labels.write_text("\n".join(["id", *np.random.default_rng(0).choice(ids, 150, replace=False)]))
+        ccrwatch("fit", self.history, "--labels", labels, "-o", model)
+        return model
 
     def model_by(self, method):
         if not (self.folder / method).exists():

@@ -49,6 +49,7 @@ class Topics(NamedTuple):
     updates: str
     learner: str
     flagged: str
+    shadow: str
     history: str  # this and the next exist only with raw events
     warm: str
 

@@ -33,6 +33,7 @@ class Trainer:
     period_start_ms: int = UNKNOWN_MS
     learning_since_ms: int = UNKNOWN_MS
     sampled: float = 1.0  # the share of real traffic that a backtest's files hold; no part of a snapshot
+    borrowed_budget: float | None = None  # a shadow spends the live model's; no part of a snapshot
     _update: Update | None = field(default=None, init=False)
 
     @staticmethod
@@ -191,4 +192,4 @@ class Trainer:
 
     @property
     def _alerts_per_day(self) -> float:
-        return self.model.policy.alerts_per_day * self.sampled
+        return (self.borrowed_budget or self.model.policy.alerts_per_day) * self.sampled

@@ -133,7 +133,7 @@ def test_label_refuses_a_reused_id_until_told_which_record_and_takes_a_mere_repe
 
 def test_the_functions_behind_the_commands_return_what_they_did(deploy, bank):
     deployment = deploy(1)
-    live = promote_model(deployment.settings, read_model(bank.model), frozen=True)
+    live = promote_model(deployment.settings, read_model(bank.model), frozen=True).model
     assert live.frozen
     scored_deployment(deployment, bank)
     top = list_alerts(deployment.settings, top=2)

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.model.scoring.fitted import Model, gives_finite_scores, pack_learner
+from ccrwatch.model.scoring.fitted import Model, pack_learner
 from ccrwatch.worker.admin.status import members
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.reports import SNAPSHOT_REQUEST
@@ -15,6 +15,7 @@ from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.kafka.writer import send, transaction
 from ccrwatch.worker.stages.learner.learning import Learning
 from ccrwatch.worker.stages.learner.restore import restore_learner_state
+from ccrwatch.worker.stages.learner.succession import inheritance
 
 _PATIENCE_S = 15.0
 
@@ -27,7 +28,7 @@ def export_model(feeds: Feeds) -> Model:
     )
     with closing(Learning(restore_learner_state(feeds), feeds.cluster)) as learning:
         if (promotion := feeds.latest_promotion()) and promotion.position > learning.position.model_position:
-            learning.promote(promotion)
+            learning.promote(promotion, inheritance(feeds, promotion, learning.position))
         view = View.of(feeds.cluster)
         while not is_fresh and not (
             learning.is_settled and learning.position.samples_offset >= view.end("samples")
@@ -50,7 +51,7 @@ def _ask_for_snapshot(feeds: Feeds) -> bool:
 
 def _as_model(learning: Learning) -> Model:
     trainer, model = learning.trainer, learning.trainer.model
-    if not gives_finite_scores(trainer.learner.predictor, model.features):
+    if not learning.is_finite:
         raise InputError("the learner no longer gives finite scores")
     now_ms, waiting_ms = max(trainer.now_ms, model.training.end_ms), learning.waiting.earliest_label_ms
     verdicts_until_ms = now_ms if waiting_ms is None else min(waiting_ms - 1, now_ms)

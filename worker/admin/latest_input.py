@@ -14,9 +14,14 @@ from ccrwatch.worker.kafka.reader import Reader
 _MESSAGES_A_PARTITION = 32
 
 
-def latest_messages(reader: Reader) -> list[list[Message]]:
+def latest_messages(reader: Reader, about: int = 0) -> list[list[Message]]:
+    """A few from each partition or, if that is more, its part of `about` so many."""
     topic = reader.cluster.topics.transactions
-    spans = {each: span[-_MESSAGES_A_PARTITION:] for each, span in reader.cluster.spans(topic).items()}
+    spans = reader.cluster.spans(topic)
+    share = about / max(sum(map(len, spans.values())), 1)
+    spans = {
+        each: span[-max(_MESSAGES_A_PARTITION, round(share * len(span))) :] for each, span in spans.items()
+    }
     return [messages for _, messages in reader.read(topic, spans)]
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S
-from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.feeds import Feeds, Promotion
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.topics import has_history
 from ccrwatch.worker.kafka.update_log import UpdateLog
@@ -42,7 +41,8 @@ class PartitionStatus(NamedTuple):
 class Status(NamedTuple):
     state: str  # of the consumer group
     members: list[Member]
-    model: Model | None
+    live: Promotion | None
+    shadow: Promotion | None
     learner: LearnerNote | None
     partitions: list[PartitionStatus]
     history: str | None  # in words, if the deployment is fed raw events
@@ -52,12 +52,13 @@ def group_status(reader: Reader) -> Status:
     cluster, updates = reader.cluster, UpdateLog(Feeds(reader))
     offsets = reader.committed(cluster.partitions(cluster.topics.transactions))
     learner = LearnerNote.on(reader.committed([0], cluster.topics.samples)[0])
-    view, live, (state, group) = View.of(cluster), updates.feeds.latest_promotion(), members(reader)
+    view, lineup, (state, group) = View.of(cluster), updates.feeds.lineup(), members(reader)
     stored = (Stored(each, updates, (offsets[each], view)) for each in sorted(offsets))
     return Status(
         state,
         group,
-        live and live.model,
+        lineup.live,
+        lineup.shadow,
         learner,
         [_partition(each, group, learner) for each in stored],
         _history(updates.feeds),

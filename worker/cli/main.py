@@ -24,8 +24,11 @@ _SECTIONS = {
     "live": {
         "demo": "Run the whole job on an embedded broker.",
         "init": "Create or check the topics.",
-        "promote": "Put a model live, or roll back to one.",
         "warm": "Load past events and cases into the entity history.",
+        "promote": "Try a model, and put it live or beside the live one.",
+        "compare": "Show what the live model and its shadow would each catch.",
+        "models": "List what was live when.",
+        "rollback": "Return to the previous model, as it had learned.",
         "publish": "Send .ccr files to the input topic.",
         "run": "Score and learn as a member of the consumer group.",
         "label": "Confirm, clear or withdraw cases.",

@@ -42,6 +42,7 @@ PLANS = {
     "samples": Plan("one", {}, {"retention.ms": str(7 * DAY_MS)}, holds_chunks=True),
     "updates": Plan("one", {}, _ANY_SIZE, holds_chunks=True, awaits_labels=True),
     "learner": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
+    "shadow": Plan("one", {}, _ANY_SIZE, awaits_labels=True),
     "history": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
     "warm": Plan("one", _COMPACTED, _SMALL_SEGMENTS, holds_chunks=True),
 }

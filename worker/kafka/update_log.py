@@ -8,9 +8,15 @@ from functools import lru_cache
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import NewerFormatError
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.chunks import Whole, assemble
-from ccrwatch.worker.kafka.messages.updates import HEARTBEAT_KEY, PublishedUpdate, parse_update
+from ccrwatch.worker.kafka.messages.updates import (
+    HEARTBEAT_KEY,
+    PublishedUpdate,
+    parse_update,
+    restore_update,
+)
 
 _FIRST_WINDOW = 16  # offsets
 _log = logging.getLogger("ccrwatch")
@@ -50,6 +56,17 @@ class UpdateLog:
             _log.error(f"skipping {self._topic} offset {whole.position}: {error}")
             return None
 
+    def shadow_in(self, published: PublishedUpdate) -> PublishedUpdate | None:
+        try:
+            return (
+                restore_update(published.offset, published.shadow, self._model_at)
+                if published.shadow
+                else None
+            )
+        except InputError as error:
+            _log.error(f"skipping the shadow in {self._topic} offset {published.offset}: {error}")
+            return None
+
     def _read(self, offset: int) -> PublishedUpdate:
         if self._latest and self._latest.offset == offset:
             return self._latest
@@ -61,4 +78,7 @@ class UpdateLog:
         return self._parse(whole)
 
     def _parse(self, whole: Whole) -> PublishedUpdate:
-        return parse_update(whole, lambda position: self.feeds.promotion_at(position).model)
+        return parse_update(whole, self._model_at)
+
+    def _model_at(self, position: int) -> Model:
+        return self.feeds.promotion_at(position).model

@@ -76,7 +76,7 @@ def stopping_on_failure(stop: Callable[[StopError], None]) -> Iterator[None]:
         stop(StopError(Cause.NEWER_FORMAT, str(error), "Deploy the release that wrote it"))
     except NonFiniteError:
         what = "the model no longer gives finite scores, and none of those was published"
-        stop(StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL{flags}`"))
+        stop(StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL --anew{flags}`"))
     except (KafkaException, TimeoutError, InputError) as error:
         if is_denied(error):
             raise

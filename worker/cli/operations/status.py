@@ -8,7 +8,9 @@ from ccrwatch.worker.admin.status import PartitionStatus, Status, group_status
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.tables import format_option, print_rows, printable
 from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.kafka.feeds import Promotion
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.reports.models import fitted_on, moment
 from ccrwatch.worker.settings import Settings
 
 
@@ -32,8 +34,9 @@ def _heading(status: Status, settings: Settings) -> Iterator[str]:
     for number, member in enumerate(status.members, 1):
         stages = "".join(f", the {stage}" for stage in member.stages)
         yield f"member {number}: {member.client} on {member.host}, partitions {member.partitions}{stages}"
-    if model := status.model:
-        yield f"model {model.id}{' (frozen)' * model.frozen}; alerts: {model.policy}"
+    if live := status.live:
+        yield f"model {live.model.id}{' (frozen)' * live.model.frozen}; alerts: {live.model.policy}"
+        yield f"  {_origin(live)}"
     else:
         yield f"no model yet: run `ccrwatch promote MODEL{settings.flags}`"
     if status.history:
@@ -43,3 +46,16 @@ def _heading(status: Status, settings: Settings) -> Iterator[str]:
             f"learner: {learner.records:,} records reported, {learner.verdicts:,} verdicts taken, "
             f"{learner.waiting_verdicts:,} waiting"
         )
+    if shadow := status.shadow:
+        yield f"shadow {shadow.model.id}{' (frozen)' * shadow.model.frozen}, which raises no alert"
+        yield f"  {_origin(shadow)}"
+        if learner and learner.shadow == shadow.model.id:
+            yield f"  {learner.shadow_records:,} records reported, {learner.shadow_verdicts:,} verdicts taken"
+
+
+def _origin(promotion: Promotion) -> str:
+    model = promotion.model
+    return (
+        f"since {moment(promotion.published_ms)} UTC; method {model.training.method}, "
+        f"fitted on {fitted_on(model.training)}; recipe {model.layout.recipe}"
+    )

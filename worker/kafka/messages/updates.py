@@ -12,7 +12,7 @@ from confluent_kafka import Message
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import seal, unseal
-from ccrwatch.model.core.learner import restore_predictor
+from ccrwatch.model.core.learner import State, restore_predictor
 from ccrwatch.model.sampling.rule import SamplingRule
 from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.fitted import Model, check_fields, gives_finite_scores, refusing_nonsense
@@ -25,6 +25,7 @@ class PublishedUpdate(NamedTuple):
     offset: int  # of its first chunk
     model_position: int  # in the models topic
     update: Update
+    shadow: State | None = None  # unchecked, since a replay has no use for it
 
 
 class Heartbeat(NamedTuple):
@@ -45,8 +46,14 @@ def parse_heartbeat(message: Message) -> Heartbeat | None:
     return heartbeat
 
 
-def update_messages(update: Update, model_position: int) -> list[Outgoing]:
-    content = {
+def update_messages(live: tuple[Update, int], shadow: tuple[Update, int] | None = None) -> list[Outgoing]:
+    """Each comes with its model's position. The shadow's travels inside, so the latest update says all."""
+    content = _content(*live) | ({"shadow": _content(*shadow)} if shadow else {})
+    return split(seal("update", content), "update", uuid.uuid4().hex[:16])
+
+
+def _content(update: Update, model_position: int) -> State:
+    return {
         "model": update.model.id,
         "model_position": model_position,
         "predictor": {"kind": update.predictor.kind, "state": update.predictor.state()},
@@ -57,13 +64,15 @@ def update_messages(update: Update, model_position: int) -> list[Outgoing]:
         "shares": update.shares,
         "capped_days": update.capped_days,
     }
-    return split(seal("update", content), "update", uuid.uuid4().hex[:16])
 
 
 def parse_update(whole: Whole, model_at: Callable[[int], Model]) -> PublishedUpdate:
     if whole.content is None:
         raise InputError("the update is incomplete")
-    content = unseal("update", whole.content)
+    return restore_update(whole.position, unseal("update", whole.content), model_at)
+
+
+def restore_update(offset: int, content: State, model_at: Callable[[int], Model]) -> PublishedUpdate:
     with refusing_nonsense("update"):
         model_position, model_id = int(content["model_position"]), content["model"]
     model = model_at(model_position)
@@ -82,4 +91,4 @@ def parse_update(whole: Whole, model_at: Callable[[int], Model]) -> PublishedUpd
             raise ValueError(f"it belongs to model {model_id}, not {model.id}")
         if update.flood_cap(0) < 0 or not gives_finite_scores(update.predictor, model.features):
             raise ValueError("its scores are not finite")
-    return PublishedUpdate(whole.position, model_position, update)
+    return PublishedUpdate(offset, model_position, update, content.get("shadow"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,15 +14,21 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.scoring.exchange import STRIDE_MS
+from ccrwatch.model.scoring.fitted import gives_finite_scores
+from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Promotion
+from ccrwatch.worker.kafka.messages import shadow
 from ccrwatch.worker.kafka.messages.cases import parse_cases
+from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.reports import SNAPSHOT_REQUEST, parse_report
 from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, offset_of
 from ccrwatch.worker.kafka.tail import Tail
 from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.stages.learner.backlog import Backlog
 from ccrwatch.worker.stages.learner.restore import RestoredLearner
+from ccrwatch.worker.stages.learner.snapshots import LIVE, RETIRED, SHADOW, LearnerPosition, snapshot_messages
+from ccrwatch.worker.stages.learner.succession import succeed
 from ccrwatch.worker.stages.learner.verdicts import WaitingVerdicts
 
 _SLICE_S = 0.05  # the worker's scorers wait this long, and for one slice of the learner's own work
@@ -38,7 +45,7 @@ class News:
 
 
 class Learning:
-    def __init__(self, restored: RestoredLearner, cluster: Cluster) -> None:
+    def __init__(self, restored: RestoredLearner, cluster: Cluster, is_shadow: bool = False) -> None:
         self.trainer, self.position, self.waiting = restored.trainer, restored.position, restored.waiting
         self.news = News()
         self.is_settled = False  # all that could be learned has been
@@ -46,11 +53,15 @@ class Learning:
         self.wants_snapshot = not restored.is_saved
         self.unsaved_messages = 0
         self.unread_verdicts = 0
-        self._cluster = cluster
+        self._cluster, self._is_shadow = cluster, is_shadow
         self._backlog = Backlog(dict(enumerate(self.position.input_offsets.tolist())))
         self._samples: Tail | None = None
         self._cases: Tail | None = None
         self._input_ends: dict[int, int] = {}
+
+    @property
+    def is_finite(self) -> bool:
+        return gives_finite_scores(self.trainer.learner.predictor, self.trainer.model.features)
 
     def advance(self, view: View) -> None:
         deadline = time.monotonic() + _SLICE_S
@@ -67,29 +78,54 @@ class Learning:
         if not self.is_settled:
             self._backlog.note_progress()  # the scorers are waiting for us, so their silence means nothing
 
-    def promote(self, promotion: Promotion) -> None:
-        """The verdicts that the new model has not seen are read again."""
-        self.close()
-        self.trainer.promote(promotion.model)
-        first_kept = self._cluster.span(self._cluster.topics.cases, 0).start
-        self.position.model_position, self.position.verdicts = promotion.position, 0
-        self.position.cases_offset = max(promotion.cases_offset, first_kept)
-        self.waiting, self.wants_snapshot, self.has_learned = WaitingVerdicts(), True, True
+    def promote(self, promotion: Promotion, heir: RestoredLearner | None = None) -> None:
+        """Go on with this learner, an `heir`, or the file's. Verdicts that it has not seen are read again."""
+        position = self.position
+        if promotion.lineage == position.lineage:
+            self.trainer.take_policy(promotion.model)
+        else:
+            self.close()
+            if heir:
+                succeed(heir.trainer, self.trainer, promotion.model)
+                self.trainer, self.waiting = heir.trainer, heir.waiting
+                position.cases_offset, position.verdicts = heir.position.cases_offset, heir.position.verdicts
+            else:
+                self.trainer.promote(promotion.model)
+                first_kept = self._cluster.span(self._cluster.topics.cases, 0).start
+                position.cases_offset, position.verdicts = max(promotion.cases_offset, first_kept), 0
+                self.waiting = WaitingVerdicts()
+            position.lineage, position.role_since = promotion.lineage, promotion.position
+        position.model_position = promotion.position
+        self.wants_snapshot = self.has_learned = True
 
-    def mark_saved(self) -> None:
-        """Complete the position, for a snapshot that is taken now."""
-        reported = self._backlog.next_offsets
-        self.position.waiting = np.array(self.waiting.offsets, np.int64)
-        self.position.input_offsets = np.array(
-            [reported.get(each, 0) for each in range(self.trainer.traffic.partitions)]
-        )
-        self.position.snapshots += 1
-        self.wants_snapshot, self.unsaved_messages = False, 0
+    def snapshot(self, stage: str | None = None) -> list[Outgoing]:
+        """By default, for the role that it has. One that no longer gives finite scores is never saved."""
+        if not self.is_finite:
+            return []
+        position = self._complete_position()
+        if stage == RETIRED:
+            position.retirements += 1
+        else:
+            position.snapshots += 1
+            self.wants_snapshot, self.unsaved_messages = False, 0
+        return snapshot_messages(position, self.trainer, stage or (SHADOW if self._is_shadow else LIVE))
+
+    def copy(self) -> RestoredLearner:
+        trainer = Trainer.restore(self.trainer.model, deepcopy(self.trainer.state()))
+        return RestoredLearner(trainer, deepcopy(self._complete_position()), deepcopy(self.waiting))
 
     def close(self) -> None:
         for tail in filter(None, (self._samples, self._cases)):
             tail.close()
         self._samples = self._cases = None
+
+    def _complete_position(self) -> LearnerPosition:
+        reported = self._backlog.next_offsets
+        self.position.waiting = np.array(self.waiting.offsets, np.int64)
+        self.position.input_offsets = np.array(
+            [reported.get(each, 0) for each in range(self.trainer.traffic.partitions)]
+        )
+        return self.position
 
     def _read_reports(self, deadline: float) -> bool:
         position, topic = self.position, self._cluster.topics.samples
@@ -98,6 +134,8 @@ class Learning:
             for message in messages:
                 if message.key() == SNAPSHOT_REQUEST.key:
                     self.wants_snapshot = True
+                    continue
+                if (message.key() == shadow.REPORT_KEY) != self._is_shadow:
                     continue
                 try:
                     self._take_report(message.value())
@@ -111,12 +149,15 @@ class Learning:
         return not messages
 
     def _take_report(self, value: bytes | None) -> None:
-        parsed = parse_report(value)
-        is_own = parsed.model_position == self.position.model_position
-        if is_own and parsed.report.samples.codes.shape[1] != self.trainer.model.features:
+        parsed, position = parse_report(value), self.position
+        report = parsed.report
+        is_own = position.role_since <= parsed.model_position <= position.model_position
+        if is_own and report.samples.codes.shape[1] != self.trainer.model.features:
             raise InputError("its samples have other features than the model")
-        self.trainer.take(parsed.report, is_own)
-        self.position.records += parsed.report.records.item()
+        if parsed.model_position != position.model_position:  # another policy ranked its records
+            report = report._replace(bins=report.bins[:0], counts=report.counts[:0], over_threshold=0)
+        self.trainer.take(report, is_own)
+        position.records += report.records.item()
         self._backlog.note(parsed)
 
     def _move_clock(self, view: View) -> None:

@@ -18,8 +18,10 @@ from ccrwatch.model.scoring.fitted import Model, check_fields, check_learner, re
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, split
 
-STAGE = "learner"
+LIVE, SHADOW, RETIRED = "learner", "shadow", "retired"  # in the `stage` header
 RESTS_ON = ("cases", "models", "samples")
+
+KEPT_RETIRED = 5  # learners that a rollback can return to
 
 _KEPT_SNAPSHOTS = 2
 _NOTE_PREFIX = "ccrwatch-learner1 "
@@ -36,9 +38,12 @@ class LearnerPosition:
     waiting: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # offsets in the cases topic
     input_offsets: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # by partition, as reported
     records: int = 0  # that scorers have reported
-    verdicts: int = 0  # taken since the promotion
+    verdicts: int = 0  # taken since its learner started from the file
     last_case_ms: int | None = None  # event time at the latest case
     snapshots: int = 0
+    retirements: int = 0
+    lineage: int = 0
+    role_since: int = 0  # the model position from which this learner has been live, or the shadow
 
 
 class LearnerSnapshot(NamedTuple):
@@ -63,6 +68,9 @@ class LearnerNote(NamedTuple):
     records: int
     verdicts: int
     waiting_verdicts: int
+    shadow: str = ""
+    shadow_records: int = 0
+    shadow_verdicts: int = 0
 
     def text(self) -> str:
         return _NOTE_PREFIX + json.dumps(self._asdict(), separators=(",", ":"))
@@ -77,9 +85,11 @@ class LearnerNote(NamedTuple):
         return note
 
 
-def snapshot_messages(position: LearnerPosition, trainer: Trainer) -> list[Outgoing]:
+def snapshot_messages(position: LearnerPosition, trainer: Trainer, stage: str = LIVE) -> list[Outgoing]:
     sealed = seal("snapshot", {"position": asdict(position), "trainer": trainer.state()})
-    return split(sealed, f"recent-{position.snapshots % _KEPT_SNAPSHOTS}", uuid.uuid4().hex[:16], stage=STAGE)
+    slot = position.retirements % KEPT_RETIRED if stage == RETIRED else position.snapshots % _KEPT_SNAPSHOTS
+    key = f"{'recent' if stage == LIVE else stage}-{slot}"
+    return split(sealed, key, uuid.uuid4().hex[:16], stage=stage)
 
 
 def parse_snapshot(whole: Whole) -> LearnerSnapshot:

@@ -2,12 +2,14 @@
 
 from prometheus_client import CollectorRegistry
 
-from ccrwatch.worker.kafka.feeds import Feeds, Promotion
+from ccrwatch.worker.kafka.feeds import Feeds, Lineup
 from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.runtime.stage import Stage
 from ccrwatch.worker.stages.learner.metrics import LearnerMetrics
 from ccrwatch.worker.stages.learner.restore import restore_learner_state
-from ccrwatch.worker.stages.learner.task import LearnerTask
+from ccrwatch.worker.stages.learner.snapshots import SHADOW
+from ccrwatch.worker.stages.learner.succession import earlier_learner, inheritance
+from ccrwatch.worker.stages.learner.task import LearnerTask, RestoredStage
 
 
 class LearnerStage(Stage):
@@ -15,15 +17,20 @@ class LearnerStage(Stage):
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._metrics = LearnerMetrics(registry)
-        self._promotion: Promotion | None = None
+        self._lineup = Lineup()
 
     def restore(self, partition: int, feeds: Feeds) -> LearnerTask:
-        return LearnerTask(
-            restore_learner_state(feeds), feeds.cluster, lambda: self._promotion, self._metrics
+        live, lineup = restore_learner_state(feeds), feeds.lineup()
+        restored = RestoredStage(
+            live,
+            lineup,
+            lineup.live and inheritance(feeds, lineup.live, live.position),
+            lineup.shadow and earlier_learner(feeds, lineup.shadow, (SHADOW,)),
         )
+        return LearnerTask(restored, feeds.cluster, lambda: self._lineup, self._metrics)
 
     def follow(self, feeds: Feeds, view: View) -> None:
-        self._promotion = feeds.latest_promotion(view.end("models"))
+        self._lineup = feeds.lineup(view.end("models"))
 
     def close(self) -> None:
-        self._promotion = None
+        self._lineup = Lineup()

@@ -74,6 +74,7 @@ def take_over_shards(feeds: Feeds, view: View, samples_offset: int) -> tuple[Tra
     position = LearnerPosition(
         {role: topic_ids[role] for role in RESTS_ON}, model_position, samples_offset, cases_offset
     )
+    position.lineage = position.role_since = model_position
     position.last_case_ms = best.position["last_case_ms"]
     _log.info("the learner takes over what the partitions had learned under release 0.1")
     return trainer, position

@@ -27,6 +27,7 @@ _log = logging.getLogger("ccrwatch")
 class Following:
     def __init__(self) -> None:
         self.latest: PublishedUpdate | None = None
+        self.shadow: PublishedUpdate | None = None
         self.heard_ms = 0  # when the learner last published anything
         self._tail: Tail | None = None
         self._updates: UpdateLog | None = None
@@ -39,7 +40,7 @@ class Following:
         try:
             if self._tail is None or self._updates is None:
                 self._updates = UpdateLog(feeds)
-                self.latest = self._updates.latest()
+                self._take(self._updates.latest(), self._updates)
                 start = (
                     self.latest.offset if self.latest else feeds.cluster.span(feeds.topics.updates, 0).stop
                 )
@@ -70,7 +71,7 @@ class Following:
     def close(self) -> None:
         if self._tail:
             self._tail.close()
-        self.latest, self._tail, self._chunks = None, None, []
+        self.latest, self.shadow, self._tail, self._chunks = None, None, None, []
 
     def _read(self, messages: list[Message], updates: UpdateLog) -> None:
         for message in messages:
@@ -86,4 +87,8 @@ class Following:
         ]
         complete = (each for each in reversed(wholes) if each.content is not None)
         newer = (each for each in complete if not self.latest or each.position > self.latest.offset)
-        self.latest = next(filter(None, map(updates.parse, newer)), self.latest)
+        self._take(next(filter(None, map(updates.parse, newer)), None), updates)
+
+    def _take(self, published: PublishedUpdate | None, updates: UpdateLog) -> None:
+        if published:
+            self.latest, self.shadow = published, updates.shadow_in(published)

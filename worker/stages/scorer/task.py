@@ -9,6 +9,8 @@ from bisect import bisect_left
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.worker.kafka.messages import shadow
+from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.events import pack_events
 from ccrwatch.worker.kafka.messages.flagged import flagged_copies
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
@@ -24,6 +26,8 @@ from ccrwatch.worker.stages.scorer.following import Following
 from ccrwatch.worker.stages.scorer.intake import Intake
 from ccrwatch.worker.stages.scorer.metrics import ScorerMetrics, Tally
 from ccrwatch.worker.stages.scorer.restore import Restored
+from ccrwatch.worker.stages.scorer.scoring import Scoring
+from ccrwatch.worker.stages.scorer.shadow import ShadowScoring
 from ccrwatch.worker.stages.scorer.snapshots import (
     DAILY_SNAPSHOTS,
     RECENT_SNAPSHOTS,
@@ -52,6 +56,7 @@ class ScorerTask(Task):
             metrics,
         )
         self.outbox, self._tally, self._intake = Outbox(), Tally(), Intake(self._position.next_offset)
+        self._shadow: ShadowScoring | None = None
         self._is_behind = False
         self._waiting_at_ms: int | None = None  # the time of the record that waits for the learner
         self._reported: tuple[int, bool, int | None] | None = None
@@ -76,6 +81,8 @@ class ScorerTask(Task):
     def advance(self, view: View) -> None:
         if self._following.latest:
             self._take_update(self._following.latest)
+        if self._shadow or self._following.shadow:
+            self._take_shadow(self._following.shadow)
         if self._waiting_at_ms is not None and self._waiting_at_ms <= self._following.horizon_ms:
             self._waiting_at_ms = None
             self._score_intake()
@@ -126,6 +133,12 @@ class ScorerTask(Task):
         self._scoring.take(published)
         self._write_entry(Kind.UPDATE, published.offset)
 
+    def _take_shadow(self, published: PublishedUpdate | None) -> None:
+        if published and self._shadow and published.model_position == self._shadow.model_position:
+            self._shadow.scorer.update = published.update
+        else:
+            self._shadow, self._reported = published and ShadowScoring(published, self._scoring), None
+
     def _score_intake(self) -> None:
         intake, position = self._intake, self._position
         while intake and self._waiting_at_ms is None and not self.must_restore:
@@ -154,17 +167,25 @@ class ScorerTask(Task):
         self.outbox.add(self._topics.flagged, 0, flagged_copies(*events, scored.alerts, update.model.layout))
         self.outbox.add(self._topics.dead_letters, ANY_PARTITION, list(map(dead_letter, parsed.refused)))
         self._tally.add(parsed, scored, update.model.policy)
+        if self._shadow:
+            self.outbox.add(self._topics.shadow, 0, self._shadow.score(parsed, scored))
 
     def _show_needs(self) -> None:
         self.is_active, self.is_full = self._waiting_at_ms is not None, self._intake.is_full
         self.wants_input = not self.is_active and not self.must_restore
 
     def _report(self) -> None:
-        report = self._scoring.scorer.report()
+        self.outbox.add(self._topics.samples, 0, self._report_of(self._scoring))
+        if self._shadow:
+            messages = [each._replace(key=shadow.REPORT_KEY) for each in self._report_of(self._shadow)]
+            self.outbox.add(self._topics.samples, 0, messages)
+
+    def _report_of(self, scoring: Scoring | ShadowScoring) -> list[Outgoing]:
+        report = scoring.scorer.report()
         if self._waiting_at_ms is not None:  # so that a gap in time does not leave both sides waiting
             report = report._replace(clock_ms=self._waiting_at_ms)
-        place = self._partition, self._position.next_offset, self._is_behind, self._scoring.model_position
-        self.outbox.add(self._topics.samples, 0, PartitionReport(*place, report).messages())
+        place = self._partition, self._position.next_offset, self._is_behind, scoring.model_position
+        return PartitionReport(*place, report).messages()
 
     def _write_entry(self, kind: Kind, subject: int) -> None:
         entry = Entry(kind, self._position.next_offset, subject, self._position.entries)
