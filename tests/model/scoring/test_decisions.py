@@ -51,7 +51,7 @@ def steered(paying, tmp_path):
     return with_options
 
 
-def payments(paying, times_ms, logits, cards=None, amounts=None):
+def batch_with(paying, times_ms, logits, cards=None, amounts=None):
     details = paying.columns.empty(len(logits))
     details.hashes[:, 0] = np.arange(1, len(logits) + 1) if cards is None else cards
     details.amounts[:] = amounts_of(len(logits)) if amounts is None else amounts
@@ -69,7 +69,7 @@ def test_a_flood_on_one_card_costs_one_review_and_the_other_alerts_stay(paying, 
     flood_ms = START_MS + 2 * DAY_MS + np.linspace(9 * HOUR_MS, 11 * HOUR_MS, flood).astype(np.int64)
     order = np.argsort(np.append(times_ms, flood_ms), kind="stable")
     cards = np.append(np.arange(len(days)) + 2, np.ones(flood, np.int64))
-    both = payments(paying, np.append(times_ms, flood_ms), np.append(logits, np.full(flood, 3.0)), cards)
+    both = batch_with(paying, np.append(times_ms, flood_ms), np.append(logits, np.full(flood, 3.0)), cards)
     calm = drive(dictated(paying, partitions), both[: len(days)], cards[: len(days)] % partitions).alerts
     flooded = drive(dictated(paying, partitions), both[order], cards[order] % partitions)
     is_flood = cards[order] == 1
@@ -85,7 +85,7 @@ def test_a_repeat_is_any_alert_after_the_cards_first_that_day_however_it_is_cut_
     ruled = steered(("always", "amount > 900"), ("never", "amount < 3"), **options)
     rng, (_, times_ms, logits) = np.random.default_rng(0), traffic([A_DAY] * 6)
     late_ms = rng.integers(0, DAY_MS, len(logits)) * (rng.random(len(logits)) < 0.02)
-    batch = payments(ruled, times_ms - late_ms, logits, rng.integers(0, 400, len(logits)))
+    batch = batch_with(ruled, times_ms - late_ms, logits, rng.integers(0, 400, len(logits)))
     whole = scorer_of(ruled).step(batch)
     first_ids, expected = {}, {}
     for row in np.flatnonzero(whole.alerts & (batch.details.hashes[:, 0] != 0)).tolist():
@@ -107,7 +107,7 @@ def test_a_repeat_is_any_alert_after_the_cards_first_that_day_however_it_is_cut_
 
 def test_a_repeat_is_raised_after_the_days_cap_has_been_reached(paying):
     cards = [*range(1, 301), 3, 300]
-    scored = scorer_of(paying).step(payments(paying, [START_MS] * 302, [-20.0] * 2 + [5.0] * 300, cards))
+    scored = scorer_of(paying).step(batch_with(paying, [START_MS] * 302, [-20.0] * 2 + [5.0] * 300, cards))
     assert scored.alerts[:300].sum() == flood_cap(100)
     assert (scored.alerts[300:].tolist(), scored.reviews) == ([True, False], {300: b"2"})
 
@@ -125,7 +125,7 @@ def test_reviews_are_forgotten_after_two_days_and_beyond_their_limit(monkeypatch
 
 def test_ranking_by_loss_keeps_the_scores_and_the_budget_and_spends_it_on_the_largest_losses(paying, steered):
     days, times_ms, logits = traffic([A_DAY] * 6)
-    batch = payments(paying, times_ms, logits)
+    batch = batch_with(paying, times_ms, logits)
     by_score, by_loss = (drive(dictated(each), batch) for each in (paying, steered(rank="loss")))
     assert np.array_equal(by_loss.scores, by_score.scores)
     assert np.bincount(days, by_loss.alerts) == pytest.approx(100, rel=0.15)
@@ -136,7 +136,7 @@ def test_a_negative_amount_ranks_by_its_size_and_an_empty_one_as_the_median(payi
     counts = np.zeros_like(paying.statistics.counts)
     counts[0, [0, 1, 2]] = 90, 4, 6
     by_loss = replace(steered(rank="loss"), statistics=replace(paying.statistics, counts=counts))
-    batch = payments(paying, [START_MS] * 4, [0.0] * 4, amounts=[80, -80, 0, np.nan])
+    batch = batch_with(paying, [START_MS] * 4, [0.0] * 4, amounts=[80, -80, 0, np.nan])
     scored = scorer_of(by_loss).step(batch)
     assert scored.values.tolist() == [40, 40, 0, 30]  # the second bin runs from 20 to 100
     assert scored.alerts.tolist() == [True, True, False, True]
@@ -149,7 +149,7 @@ def test_a_record_without_its_real_amount_is_ranked_by_its_code():
 
 def test_another_ranking_takes_over_with_its_own_threshold_and_the_same_learner(paying, steered):
     days, times_ms, logits = traffic([A_DAY] * 4)
-    batch, run = payments(paying, times_ms, logits), dictated(paying)
+    batch, run = batch_with(paying, times_ms, logits), dictated(paying)
     drive(run, batch[days < 2])
     learner = run.trainer.learner
     run.trainer.take_policy(steered(rank="loss", alerts_per_day=200))
@@ -162,7 +162,7 @@ def test_another_ranking_takes_over_with_its_own_threshold_and_the_same_learner(
 
 def test_an_always_rule_comes_on_top_of_the_budget_and_has_no_cap(paying, steered):
     _, times_ms, logits = traffic([A_DAY] * 2)
-    batch = payments(paying, times_ms, logits)
+    batch = batch_with(paying, times_ms, logits)
     plain, ruled = (drive(dictated(each), batch) for each in (paying, steered(("always", "amount > 300"))))
     assert np.array_equal(ruled.alerts, plain.alerts | (batch.details.amounts > 300))
     assert ruled.alerts.sum() > 4 * flood_cap(100)
@@ -170,7 +170,7 @@ def test_an_always_rule_comes_on_top_of_the_budget_and_has_no_cap(paying, steere
 
 def test_what_a_never_rule_holds_back_leaves_its_budget_to_others(paying, steered):
     days, times_ms, logits = traffic([A_DAY] * 5)
-    batch = payments(paying, times_ms, logits)
+    batch = batch_with(paying, times_ms, logits)
     ruled = drive(dictated(steered(("always", "amount < 0.3"), ("never", "amount < 20"))), batch)
     is_small = batch.details.amounts < 20
     assert not ruled.alerts[is_small].any()
@@ -182,7 +182,7 @@ def test_what_a_never_rule_holds_back_leaves_its_budget_to_others(paying, steere
 def test_rules_and_the_ranking_travel_in_the_model_and_rules_need_their_own_salt(steered):
     ruled = steered(("always", "card == '4000'"), rank="loss")
     opened = Model.unseal(ruled.sealed)
-    batch = payments(opened, [START_MS] * 2, [-20.0] * 2, opened.columns.hash_texts(["4000", "4001"]))
+    batch = batch_with(opened, [START_MS] * 2, [-20.0] * 2, opened.columns.hash_texts(["4000", "4001"]))
     assert str(opened.policy) == "100 a day (UTC), by expected loss, with 1 rule"
     assert scorer_of(opened).step(batch).alerts.tolist() == [True, False]
     with pytest.raises(InputError, match="compiled for another recipe"):
