@@ -37,6 +37,7 @@ from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.tables.numbers import DecimalMark
 from ccrwatch.scoring import Model, load
 from ccrwatch.worker.jobs.backtest import job
+from ccrwatch.worker.jobs.backtest.options import MOST_PARTITIONS, BacktestOptions, Topic, parse_offsets
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.reports.backtest import terminal
 from ccrwatch.worker.reports.backtest.outputs import Outputs
@@ -181,12 +182,10 @@ def backtest(
     with reading() as scratch:
         scratch.push(lambda failure, *_: folder.cleanup() if failure else None)
         history = history_of(scratch, data, labels, recipe, layout, start, stop, decimal, date_order)
-        options = job.BacktestOptions(
+        options = BacktestOptions(
             topic=_topic(topic, offsets, client),
             truth=paths_of(truth, "truth", scratch),
-            partitions=None
-            if partitions is None
-            else whole_of(partitions, "partitions", 1, job.MOST_PARTITIONS),
+            partitions=None if partitions is None else whole_of(partitions, "partitions", 1, MOST_PARTITIONS),
             frozen=frozen,
             in_sample=in_sample,
             policy=policy_of(alerts_per_day, threshold, zone, rank, rules),
@@ -224,12 +223,12 @@ def _by_name(given: Model | File | Sequence[Model | File] | Mapping[str, Model |
     return models
 
 
-def _topic(name: str | None, offsets: str | Sequence[str], client: Client | None) -> job.Topic | None:
+def _topic(name: str | None, offsets: str | Sequence[str], client: Client | None) -> Topic | None:
     if name is None:
         if offsets:
             raise InputError("offsets are for a topic; cut files with start and stop")
         return None
     from ccrwatch.client import Client
 
-    ranges = map(job.parse_offsets, [offsets] if isinstance(offsets, str) else offsets)
-    return job.Topic(name, (client or Client()).settings, dict(ranges))
+    ranges = map(parse_offsets, [offsets] if isinstance(offsets, str) else offsets)
+    return Topic(name, (client or Client()).settings, dict(ranges))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,13 +27,13 @@ def mask_cards(text: str) -> str:
     return text if _UUID.fullmatch(text) else _CARD.sub(_masked, text)
 
 
-def mask_cards_in_column(column: pl.Series) -> pl.Series:
+def mask_cards_in_column(column: pl.Series, mask: Callable[[str], str] = mask_cards) -> pl.Series:
     """`mask_cards` on every cell. A column of any type comes back as text if it holds a card number."""
     if column.dtype.is_nested():
         return column
     typed = column.cast(str)
     suspects = typed.filter(typed.str.contains(_CANDIDATE)).unique().to_list()
-    masked = {text: shown for text in suspects if (shown := mask_cards(text)) != text}
+    masked = {text: shown for text in suspects if (shown := mask(text)) != text}
     return typed.replace(masked) if masked else column
 
 

@@ -3,6 +3,8 @@
 import os
 import tempfile
 import weakref
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -77,3 +79,25 @@ class Spool:
         amounts, hashes, values = self._details
         details = Details(amounts[rows], hashes[rows], values[rows]) if amounts.rows else None
         return Batch(ids, times_ms, self.codes[rows], details)
+
+
+class Lines:
+    """Byte strings of any length. Append them all, and then take them in any order."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lengths: list[Ints] = [np.zeros(1, np.int64)]
+
+    def append(self, lines: Sequence[bytes]) -> None:
+        self._lengths.append(np.fromiter(map(len, lines), np.int64, len(lines)))
+        self._file.write(b"".join(lines))
+        self._file.flush()
+
+    def take(self, rows: Ints) -> list[bytes]:
+        spans = zip(self._starts[rows].tolist(), self._starts[rows + 1].tolist(), strict=True)
+        return [os.pread(self._file.fileno(), stop - start, start) for start, stop in spans]
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.concatenate(self._lengths).cumsum()

@@ -26,15 +26,18 @@ class NotAnEventError(Exception):
 class ObjectDecoder:
     """Keeps only the wanted fields. `a.b` is the field of that very name, or else `b` inside `a`."""
 
-    def __init__(self, names: Iterable[str], from_framed: Callable[[bytes], bytes]) -> None:
-        keys = dict.fromkeys(key for name in names for key in (name, name.partition(".")[0]))
+    def __init__(self, names: Iterable[str] | None, from_framed: Callable[[bytes], bytes]) -> None:
+        """Without `names`, objects are dicts of all their fields."""
+        keys = dict.fromkeys(key for name in names or () for key in (name, name.partition(".")[0]))
         self._attributes = {key: f"field{place}" for place, key in enumerate(keys)}
-        shape = msgspec.defstruct(
-            "Event",
-            [(attribute, Any, None) for attribute in self._attributes.values()],
-            rename={attribute: key for key, attribute in self._attributes.items()},
-            gc=False,
-        )
+        shape: Any = dict[str, Any]
+        if names is not None:
+            shape = msgspec.defstruct(
+                "Event",
+                [(attribute, Any, None) for attribute in self._attributes.values()],
+                rename={attribute: key for key, attribute in self._attributes.items()},
+                gc=False,
+            )
         self._decode = msgspec.json.Decoder(shape).decode
         self._decode_infinite = msgspec.json.Decoder(shape, float_hook=float).decode
         self._from_framed = from_framed

@@ -68,7 +68,7 @@ class EventParser:
         self._time = time if isinstance(time, Time) else Time()
         self._registry = registry
         try:
-            self._decoder = ObjectDecoder(self._fields, registry.as_json if registry else _refuse_framed)
+            self._decoder = ObjectDecoder(self._fields, registry.as_json if registry else refuse_framed)
         except ValueError:
             raise InputError("a field's name cannot hold a quote, backslash or control character") from None
 
@@ -141,5 +141,5 @@ def _word_codes(field: Field, cells: list[Any], rows: list[int]) -> dict[int, in
     return {row: code for row, code in found.items() if code != codes.TECHNICAL_ERROR}
 
 
-def _refuse_framed(_: bytes) -> bytes:
+def refuse_framed(_: bytes) -> bytes:
     raise NotAnEventError("not JSON: it starts as Avro does, and no schema registry is set")

@@ -8,13 +8,17 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import Batch, Details
 from ccrwatch.ingest.history import EMPTY, Events, hash_bytes, hash_spans, hash_texts
-from ccrwatch.ingest.jit import Floats, Keys, kernel
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys, kernel
+from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.recipe.features import Levels, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.texts import Texts
 
 # What R, pandas and databases write for no value. As an entity, it would join all those who have none.
 _NO_ENTITY = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N", "-", "?")
+_MASK_BYTES, _STAND_IN_BYTES = 8, 25  # ****1111, and then a dash and sixteen letters
+_HEX_AS_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # digits could look like a card again
+_STAR, _DASH, _LETTER_A = b"*-a"
 
 
 class Place(NamedTuple):
@@ -55,7 +59,18 @@ class DetailColumns:
         hashes = hash_spans(*cells, self.salt)
         if name in self.recipe.entities:
             _clear(hashes, self._no_entity)
+        _read_stand_ins(*cells, hashes)
         return hashes
+
+    def without_cards(self, text: str) -> str:
+        """A card number becomes its last four digits and its hash, which a table is read back by.
+
+        So it stays the entity that it is live. One inside a longer text is only masked.
+        """
+        masked = mask_cards(text)
+        if masked == text or len(masked.strip()) != _MASK_BYTES:
+            return masked
+        return f"{masked.strip()}-{f'{self.hash_texts([text])[0]:016x}'.translate(_HEX_AS_LETTERS)}"
 
     def numbers(self, details: Details, names: Iterable[str]) -> dict[str, Floats]:
         """Those of `names` that are numbers. A cell of 0.1 is 0.1 again, though it was held in 32 bits."""
@@ -104,6 +119,22 @@ def _widened(values: Floats) -> Floats:
                 break
             scale *= 10
     return values
+
+
+@kernel
+def _read_stand_ins(data: Bytes, starts: Ints, stops: Ints, hashes: Keys) -> None:
+    for row in range(len(starts)):
+        start = starts[row]
+        if (
+            stops[row] - start == _STAND_IN_BYTES
+            and data[start] == _STAR
+            and data[start + _MASK_BYTES] == _DASH
+        ):
+            key, is_sound = np.uint64(0), True
+            for place in range(start + _MASK_BYTES + 1, stops[row]):
+                is_sound &= _LETTER_A <= data[place] < _LETTER_A + 16
+                key = (key << np.uint64(4)) | np.uint64((data[place] - _LETTER_A) & 15)
+            hashes[row] = key if is_sound else hashes[row]
 
 
 @kernel

@@ -217,3 +217,12 @@ def test_a_later_recipe_reads_the_entities_that_it_shares_from_earlier_headers(p
 def test_roles_that_cannot_work_are_refused(path, changes, cause):
     with pytest.raises(InputError, match=cause):
         learn_recipe(path, replace(ROLES, **changes))
+
+
+def test_a_cards_stand_in_is_the_same_entity_under_any_salt(recipe):
+    columns, card = DetailColumns(recipe), "4111111111111111"
+    stand_in = columns.without_cards(card)
+    assert mask_cards(stand_in) == stand_in
+    assert stand_in.startswith("****1111-")
+    other = DetailColumns(replace(recipe, salt="other"))
+    assert other.hash_column("card", Texts.of([stand_in])).tolist() == columns.hash_texts([card]).tolist()

@@ -1,8 +1,9 @@
-"""Records to the input topic."""
+"""Records to the input topic, and events to the raw one."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -17,33 +18,26 @@ _BURSTS_A_SECOND = 50
 _GIVE_UP_MS = 60_000
 
 
-class Publisher:
-    """Keys each record by its id. `rate` is in records a second."""
+class Sender:
+    """`rate` is in messages a second."""
 
-    def __init__(self, settings: Settings, layout: Layout, rate: float | None = None) -> None:
-        self.sent = 0
-        self._topic, self._layout, self._rate = settings.topics.transactions, layout, rate
+    def __init__(self, settings: Settings, topic: str, rate: float | None = None) -> None:
+        self.sent, self.topic, self._rate = 0, topic, rate
         self._failures: list[KafkaError] = []
         own = {"on_delivery": self._failed, "message.timeout.ms": _GIVE_UP_MS}
         self._producer = new_producer(settings, None, **own)
         self._started = time.monotonic()
 
-    def publish(self, batch: Batch) -> None:
-        burst = max(1, int(self._rate / _BURSTS_A_SECOND)) if self._rate else max(1, len(batch))
-        for start in range(0, len(batch), burst):
+    def send(
+        self, keys: Sequence[bytes | None], values: Sequence[bytes], headers: dict[str, str] | None = None
+    ) -> None:
+        burst = max(1, int(self._rate / _BURSTS_A_SECOND)) if self._rate else max(1, len(values))
+        for start in range(0, len(values), burst):
             if self._rate:
                 time.sleep(max(self._started + self.sent / self._rate - time.monotonic(), 0))
-            part = batch[start : start + burst]
-            rows = encode(part, self._layout)
-            values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
-            send_alike(
-                self._producer,
-                self._topic,
-                part.ids.tolist(),
-                values,
-                headers={"recipe": self._layout.recipe},
-            )
-            self.sent += len(part)
+            part = slice(start, start + burst)
+            send_alike(self._producer, self.topic, keys[part], values[part], headers=headers)
+            self.sent += len(values[part])
             self._producer.poll(0)
             self._raise_failure()
 
@@ -59,5 +53,18 @@ class Publisher:
     def _raise_failure(self) -> None:
         if self._failures:
             error = self._failures[0]
-            what = f"{self._topic} did not take all of the first {self.sent:,} records: {error.str()}"
+            what = f"{self.topic} did not take all of the first {self.sent:,} records: {error.str()}"
             raise KafkaException(KafkaError(error.code(), what))
+
+
+class Publisher(Sender):
+    """Keys each record by its id."""
+
+    def __init__(self, settings: Settings, layout: Layout, rate: float | None = None) -> None:
+        super().__init__(settings, settings.topics.transactions, rate)
+        self._layout = layout
+
+    def publish(self, batch: Batch) -> None:
+        rows = encode(batch, self._layout)
+        values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
+        self.send(batch.ids.tolist(), values, {"recipe": self._layout.recipe})

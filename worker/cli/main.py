@@ -29,7 +29,7 @@ _SECTIONS = {
         "compare": "Show what the live model and its shadow would each catch.",
         "models": "List what was live when.",
         "rollback": "Return to the previous model, as it had learned.",
-        "publish": "Send .ccr files to the input topic.",
+        "publish": "Send .ccr files, or a table as JSON events.",
         "run": "Score and learn as a member of the consumer group.",
         "label": "Confirm, clear or withdraw cases.",
         "alerts": "Show alerts and their reasons.",

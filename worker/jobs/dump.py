@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ccrwatch.ingest.batch import Batch, id_keys
 from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.ccr.records import decode, encode, with_slots
+from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.scoring.fitted import Model
@@ -27,11 +29,7 @@ class Dump:
         self.slots = model.features
         self._model, self._file = model, scratch / "records"
         self._index: list[np.ndarray] = [np.zeros((0, 4), np.int64)]  # time, id key, byte, length
-        verdicts = [
-            case.verdict
-            for case in feeds.cases(feeds.cluster.span(feeds.topics.cases, 0), model)
-            if case.verdict
-        ]
+        verdicts = all_verdicts(feeds, model)
         # To the topic's end, since a record may have come long after its time.
         since = Range(wanted.start if isinstance(wanted.start, int) else None)
         topic = TopicStream(feeds.reader, feeds.topics.transactions, model.layout, since, {})
@@ -42,8 +40,7 @@ class Dump:
             self._index = [index[slice(*wanted.positions(len(index)))]]
             self._keep_cases_from_elsewhere(verdicts)
         self.refused, self._order = topic.refused.total(), self._sorted()
-        held = np.isin(_keys(verdicts), self._order[:, 1])
-        self.verdicts = [verdict for verdict, is_held in zip(verdicts, held, strict=True) if is_held]
+        self.verdicts = verdicts_on(self._order[:, 1], verdicts)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -100,6 +97,16 @@ class Dump:
         """By time and then by id, so that the order in which partitions were fetched does not show."""
         index = np.concatenate(self._index)
         return index[np.lexsort((index[:, 1], index[:, 0]))]
+
+
+def all_verdicts(feeds: Feeds, model: Model) -> list[Verdict]:
+    return [
+        case.verdict for case in feeds.cases(feeds.cluster.span(feeds.topics.cases, 0), model) if case.verdict
+    ]
+
+
+def verdicts_on(keys: Ints, verdicts: list[Verdict]) -> list[Verdict]:
+    return list(compress(verdicts, np.isin(_keys(verdicts), keys).tolist()))
 
 
 def _keys(verdicts: list[Verdict]) -> np.ndarray:

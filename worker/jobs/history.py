@@ -84,14 +84,15 @@ class History:
         messages: Messages,
         recipes: Sequence[Recipe] = (),
         labels: Labels | None = None,
-        details: bool = False,
     ) -> Iterator[Opened]:
         """A table is encoded by each of `recipes`, or else by its own. `labels` save reading them again."""
         labels = read_labels(self.labels, self.layout) if labels is None else labels
         if not self.is_table:
             yield Opened(Source(self.paths, self.layout, labels, self.start, self.stop), {})
             return
-        records = self.records or self.read_table(messages, recipes, labels, details)
+        records = self.records or self.read_table(messages, recipes, labels, details=False)
+        if labels.case_files and len(records.places) > 1:
+            raise InputError(f"{labels.case_files[0]}: a case file cannot teach models of different recipes")
         labels = labels if self.labels or not records.labels.by_id else records.labels
         yield Opened(Source([records], None, labels, self.start, self.stop), records.places)
 
@@ -107,13 +108,12 @@ class History:
             raise InputError(f"{table}: give one table, or `ccrwatch encode` each and give the .ccr files")
         if not (recipes := recipes or list(filter(None, [self.given_recipe()]))):
             raise InputError(f"{table}: a table needs --recipe, which `ccrwatch recipe` learns")
-        if labels.case_files and len({recipe.variant for recipe in recipes}) > 1:
-            raise InputError(f"{labels.case_files[0]}: a case file cannot teach models of different recipes")
+        is_labelled = bool(self.labels or labels.by_id)
         settings = Settings(
-            with_labels=not self.labels,
+            with_labels=not is_labelled,
             decimal=self.decimal,
             date_order=self.date_order,
-            labels=labels if self.labels else None,
+            labels=labels if is_labelled else None,
             label_delay_ms=self.label_delay_ms,
             with_details=details or any(recipe.context_columns for recipe in recipes),
         )

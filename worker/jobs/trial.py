@@ -10,7 +10,8 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.recipe.choices import Choices
 from ccrwatch.ingest.recipe.learning import learn_recipe
-from ccrwatch.worker.jobs.backtest.job import BacktestOptions, backtest
+from ccrwatch.worker.jobs.backtest.job import backtest
+from ccrwatch.worker.jobs.backtest.options import BacktestOptions
 from ccrwatch.worker.jobs.fitting import Fit, FitOptions, fit
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.reports.backtest.outputs import Outputs

@@ -14,7 +14,8 @@ from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_o
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.policy_options import policy_options
 from ccrwatch.worker.cli.tables import printable
-from ccrwatch.worker.jobs.backtest.job import MOST_PARTITIONS, BacktestOptions, Topic, backtest, parse_offsets
+from ccrwatch.worker.jobs.backtest.job import backtest
+from ccrwatch.worker.jobs.backtest.options import MOST_PARTITIONS, BacktestOptions, Topic, parse_offsets
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.reports.backtest.outputs import Outputs
@@ -42,7 +43,7 @@ output_options = options.together(
 
 @click.command()
 @click.argument("paths", metavar="[CCR...|TABLE]", nargs=-1, type=options.PATH)
-@click.option("--topic", help="Replay this topic instead of files.")
+@click.option("--topic", help="Replay this topic, of records or raw events, instead of files.")
 @click.option(
     "--model",
     "model_paths",

@@ -10,7 +10,7 @@ from ccrwatch.worker.cli import history_options as options
 from ccrwatch.worker.cli.files import backtest, fit, recipe
 from ccrwatch.worker.cli.files.table_options import date_order_option, decimal_option
 from ccrwatch.worker.cli.tables import printable
-from ccrwatch.worker.jobs.backtest.job import BacktestOptions
+from ccrwatch.worker.jobs.backtest.options import BacktestOptions
 from ccrwatch.worker.jobs.history import check_outputs
 from ccrwatch.worker.jobs.model_files import write_model
 from ccrwatch.worker.jobs.trial import try_table

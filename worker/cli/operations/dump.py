@@ -11,6 +11,8 @@ from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import write_labels
 from ccrwatch.ingest.recipe.rules import recipe_beside
+from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.worker.cli import history_options as options
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.files import check_writable, replacing
@@ -24,7 +26,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option("-o", "--output", required=True, type=_FILE, metavar="OUT.ccr")
+@click.option("-o", "--output", required=True, type=_FILE, metavar="OUT.ccr|OUT.parquet|OUT.csv")
 @click.option("--labels-out", type=_FILE, metavar="LABELS.csv", help="The verdicts on those records.")
 @options.from_option
 @options.to_option
@@ -32,11 +34,37 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def command(
     settings: Settings, output: Path, labels_out: Path | None, start: Bound | None, stop: Bound | None
 ) -> None:
-    """Save the input's records in time order, and the verdicts on them, for the next fit."""
-    wanted, topic = Range(start, stop), settings.topics.transactions
+    """Save the input's records in time order, and the verdicts on them, for the next fit.
+
+    An output named .parquet or .csv gets the raw events instead, as a table with all their fields.
+    """
+    wanted = Range(start, stop)
     check_writable(output, inputs=[])
     if labels_out:
         check_writable(labels_out, inputs=[output])
+    is_table = output.suffix.lower() in (".parquet", ".pq", ".csv")
+    verdicts = (_dump_events if is_table else _dump_records)(settings, output, wanted)
+    if labels_out:
+        with replacing(labels_out) as file:
+            write_labels(file, verdicts)
+        click.echo(f"wrote {len(verdicts):,} verdicts to {labels_out}")
+
+
+def _dump_events(settings: Settings, output: Path, wanted: Range) -> list[Verdict]:
+    from ccrwatch.worker.jobs.raw_topic import dump_events
+
+    with Reader(Cluster(settings)) as reader:
+        topic, verdicts = dump_events(Feeds(reader), wanted, output)
+    times_ms = topic.events.times_ms
+    period = f"{format_time(times_ms[0])} to {format_time(times_ms[-1])}"
+    click.echo(f"wrote {len(times_ms):,} events to {output}, {period}")
+    for note in topic.notes:
+        options.TERMINAL.warn(note)
+    return verdicts
+
+
+def _dump_records(settings: Settings, output: Path, wanted: Range) -> list[Verdict]:
+    topic = settings.topics.transactions
     with Reader(Cluster(settings)) as reader, TemporaryDirectory(prefix="ccrwatch-dump-") as scratch:
         feeds = Feeds(reader)
         model = feeds.live_model()
@@ -53,11 +81,8 @@ def command(
     if model.recipe_json and output.is_file():
         with replacing(recipe_beside(output)) as file:
             file.write_text(model.recipe_json, encoding="utf-8")
-    if labels_out:
-        with replacing(labels_out) as file:
-            write_labels(file, dump.verdicts)
-        click.echo(f"wrote {len(dump.verdicts):,} verdicts to {labels_out}")
     if dump.refused:
         click.echo(f"warning: left out {dump.refused:,} messages that are not sound records", err=True)
     if has_lost_some:
         click.echo(f"warning: retention has removed older records from {topic}", err=True)
+    return dump.verdicts

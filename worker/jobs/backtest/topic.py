@@ -50,6 +50,37 @@ class _Partition:
         return held[:count], places_ms[:count]
 
 
+def _by_partition(
+    topic: str, kept: Mapping[int, range], offsets: Mapping[int | None, slice]
+) -> dict[int, slice]:
+    if absent := offsets.keys() - {None, *kept}:
+        raise InputError(f"--offsets: {topic} has no partition {absent.pop()}; it has {len(kept)}")
+    return {each: offsets.get(each, offsets.get(None, slice(0, 0 if offsets else None))) for each in kept}
+
+
+def asked_spans(
+    topic: str, kept: Mapping[int, range], offsets: Mapping[int | None, slice]
+) -> dict[int, range]:
+    """What --offsets leave of each partition."""
+    return {
+        each: range(
+            max(kept[each].start, asked.start),
+            kept[each].stop if asked.stop is None else min(kept[each].stop, asked.stop),
+        )
+        for each, asked in _by_partition(topic, kept, offsets).items()
+    }
+
+
+def holds_raw_events(reader: Reader, topic: str, layout: Layout) -> bool:
+    """By its first messages: none is a record, and some start as JSON objects or Avro do."""
+    if not reader.cluster.find(topic):
+        return False
+    spans = {each: span[:_LOOK_BACK_OFFSETS] for each, span in reader.cluster.spans(topic).items()}
+    messages = [message for _, some in reader.read(topic, spans) for message in some]
+    starts = {(message.value() or b"").lstrip()[:1] for message in messages}
+    return bool(starts & {b"{", b"\0"}) and not parse_records(messages, layout, 0).batch
+
+
 class TopicStream:
     def __init__(
         self, reader: Reader, topic: str, layout: Layout, times: Range, offsets: Mapping[int | None, slice]
@@ -61,12 +92,7 @@ class TopicStream:
         self._reader, self._layout, self._times, self._offsets = reader, layout, times, offsets
         self._kept = reader.cluster.spans(topic)
         self.partitions = len(self._kept)
-        if absent := offsets.keys() - {None, *self._kept}:
-            raise InputError(f"--offsets: {topic} has no partition {absent.pop()}; it has {self.partitions}")
-        self._asked = {
-            each: offsets.get(each, offsets.get(None, slice(0, 0 if offsets else None)))
-            for each in self._kept
-        }
+        self._asked = _by_partition(topic, self._kept, offsets)
         self._spans = self._choose_spans()
         self._parts = {partition: _Partition(span) for partition, span in self._spans.items()}
         self.refused: Counter[str] = Counter()
@@ -103,13 +129,9 @@ class TopicStream:
 
     def _choose_spans(self) -> dict[int, range]:
         spans, starts = {}, self._starts_by_time()
-        for partition, kept in self._kept.items():
-            asked = self._asked[partition]
-            span = range(
-                max(kept.start, asked.start), min(kept.stop, kept.stop if asked.stop is None else asked.stop)
-            )
-            span = span[slice(*self._times.positions(len(span)))]
-            spans[partition] = range(max(span.start, starts.get(partition, 0)), span.stop)
+        for partition, span in asked_spans(self.name, self._kept, self._offsets).items():
+            share = span[slice(*self._times.positions(len(span)))]
+            spans[partition] = range(max(share.start, starts.get(partition, 0)), share.stop)
         return spans
 
     def _starts_by_time(self) -> dict[int, int]:
