@@ -89,7 +89,7 @@ class WorkerProcess:
     def metric(self, name, **labels):
         return sum(sample.value for sample in self.samples(name, **labels))
 
-    def _running(self):
+    def running(self):
         """Partitions by their number, and other stages by their name."""
         running = set()
         for entry in (json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")):
@@ -101,10 +101,10 @@ class WorkerProcess:
 
     def owns(self):
         """How many partitions it is scoring."""
-        return sum(isinstance(each, int) for each in self._running())
+        return sum(isinstance(each, int) for each in self.running())
 
     def hosts(self, stage):
-        return stage in self._running()
+        return stage in self.running()
 
     def kill(self):
         self.process.kill()

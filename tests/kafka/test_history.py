@@ -243,14 +243,14 @@ def details_of(deployment, model, record_id):
 
 
 def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_recipe(raw, payments, model):
-    (deployment, topic), events = raw(), payments.live[:600]
+    (deployment, topic), events = raw(), payments.live
     worker, wider = deployment.start(), payments.fit("wider", *ENTITIES, "merchant")
     send(deployment, topic, events[:300])
     sent = [300]
 
     def cases_on_the_card(live_model):
         name, sent[0] = f"probe-{sent[0]}", sent[0] + 1
-        send(deployment, topic, [events[299] | {"id": name, "time": events[320]["time"], "card": "new-card"}])
+        send(deployment, topic, [events[299] | {"id": name, "time": events[sent[0]]["time"], "card": "new-card"}])
         deployment.drain_events(topic, sent[0])
         return name, round(float(details_of(deployment, live_model, name)["card_cases_30d"]))
 
@@ -269,7 +269,7 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
     )
     send(deployment, topic, events[300:450])
     deployment.ccrwatch("promote", wider)
-    send(deployment, topic, events[450:])
+    send(deployment, topic, events[450:600])
     sent[0] += 300
     wait_for(lambda: worker.metric("ccrwatch_entities", entity="merchant"), lambda: worker.log)
     deployment.ccrwatch("label", first)

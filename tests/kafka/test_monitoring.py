@@ -72,7 +72,7 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(dep
 
         rules = alert_queries().values()
         # With `bool`, a comparison keeps its series, so only a wrong name or label leaves a rule empty.
-        queries = [re.sub(r" (==|[<>]=?) ", r" \1 bool ", rule) for rule in rules]
+        queries = [re.sub(r" (==|[<>]=?) ", r" \1 bool ", rule) for rule in rules if "absent" not in rule]
         queries += [match[0] for rule in rules for match in SELECTOR.finditer(rule)]
         queries += [*dashboard_queries(), scaling_query()]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ccrwatch.worker.kafka.topics import topic_config
 from tests.kafka.deployment import TIMEOUT_S, wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import PROTOCOLS, SAME_WORKER, Traffic, configure
@@ -85,7 +86,7 @@ def test_a_frozen_worker_that_wakes_after_its_partitions_moved_commits_nothing(d
     zombie.process.send_signal(signal.SIGCONT)
     wait_for(lambda: zombie.metric("ccrwatch_failed_transactions_total"), lambda: zombie.log)
     zombie.wait_for_log("partitions lost")
-    wait_for(lambda: zombie.owns() + heir.owns() == 2 and zombie._running(), lambda: deployment.logs)
+    wait_for(lambda: zombie.owns() + heir.owns() == 2 and zombie.running(), lambda: deployment.logs)
     traffic.send(300)
     traffic.assert_scored_once()
     zombie.stop()
@@ -119,9 +120,10 @@ def test_of_two_workers_that_share_an_instance_name_one_exits_and_says_so(deploy
 def test_a_worker_that_can_commit_nothing_exits_after_its_patience(deploy, bank):
     deployment = deploy(1, bank.model)
     traffic = Traffic(deployment, bank)
+    worker = deployment.start("--patience-seconds", 1).wait_until_ready()
     configure(deployment, deployment.topics.alerts, {"max.message.bytes": 100})
+    wait_for(lambda: topic_config(deployment.cluster, deployment.topics.alerts)["max.message.bytes"] == "100", "it")
     traffic.send(100)
-    worker = deployment.start("--patience-seconds", 1)
     assert worker.process.wait(TIMEOUT_S) == 1
     assert "nothing could be committed" in worker.log
     assert "too large" in worker.log

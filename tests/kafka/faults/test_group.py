@@ -22,7 +22,7 @@ def test_a_rolling_deploy_under_load_has_no_unplanned_exit(deploy, bank, protoco
         new = []
         for worker in old:
             new.append(deployment.start(*flags))
-            wait_for(new[-1].owns, lambda: deployment.logs)
+            wait_for(new[-1].running, lambda: deployment.logs)
             worker.stop()
     traffic.assert_scored_once()
     for worker in new:
@@ -44,7 +44,7 @@ def test_workers_that_join_during_a_long_restore_all_come_up(deploy, bank):
         workers.append(deployment.start(prelude=slow))
         time.sleep(1)
     wait_for(
-        lambda: all(map(WorkerProcess._running, workers)) and sum(map(WorkerProcess.owns, workers)) == 4,
+        lambda: all(map(WorkerProcess.running, workers)) and sum(map(WorkerProcess.owns, workers)) == 4,
         lambda: deployment.logs,
     )
     traffic.assert_scored_once()
