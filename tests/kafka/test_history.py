@@ -250,7 +250,11 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
 
     def cases_on_the_card(live_model):
         name, sent[0] = f"probe-{sent[0]}", sent[0] + 1
-        send(deployment, topic, [events[299] | {"id": name, "time": events[sent[0]]["time"], "card": "new-card"}])
+        send(
+            deployment,
+            topic,
+            [events[299] | {"id": name, "time": events[sent[0]]["time"], "card": "new-card"}],
+        )
         deployment.drain_events(topic, sent[0])
         return name, round(float(details_of(deployment, live_model, name)["card_cases_30d"]))
 

@@ -18,6 +18,7 @@ Client = TypeVar("Client")
 TRANSACTION_TIMEOUT_MS = 20_000
 BATCH_BYTES = 900_000  # a topic's size limit applies to a whole batch
 
+_FETCH_BYTES = 8 * 2**20
 _PRODUCER = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",  # as Java's clients place keys
@@ -36,7 +37,7 @@ _CONSUMER = {
     "isolation.level": "read_committed",
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
-    "fetch.max.bytes": 8 * 2**20,
+    "fetch.max.bytes": _FETCH_BYTES,
     "retry.backoff.ms": 20,
 }
 _SESSION_TIMEOUT_MS = 20_000
@@ -82,9 +83,11 @@ def new_producer(settings: Settings, transactional_id: str | None = None, **own:
     return _create(Producer, settings, _PRODUCER | own)
 
 
-def new_member(settings: Settings) -> Consumer:
+def new_member(settings: Settings, partitions: int = 1) -> Consumer:
     """The one consumer of a worker that joins the group."""
     own = _CONSUMER | {"group.id": settings.name, "fetch.wait.max.ms": 200}
+    # Each fetch takes a little of every partition, so that none runs far ahead of the others.
+    own["max.partition.fetch.bytes"] = min(max(_FETCH_BYTES // partitions, 2**17), 2**20)
     if settings.instance:
         own["client.id"] = f"{settings.name}-{settings.instance}"
     if settings.kafka.get("group.protocol") == "consumer":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
 
@@ -18,7 +19,7 @@ from ccrwatch.worker.kafka.messages.updates import (
     restore_update,
 )
 
-_FIRST_WINDOW = 16  # offsets
+_FIRST_WINDOW, _RECENT = 16, 50_000  # offsets; heartbeats alone fill the second in a day
 _log = logging.getLogger("ccrwatch")
 
 
@@ -33,19 +34,26 @@ class UpdateLog:
         self._read_to = 0
 
     def latest(self) -> PublishedUpdate | None:
-        """The last sound one. Reads back from the end, so its cost does not grow with the topic."""
-        span, length = self.feeds.cluster.span(self._topic, 0), _FIRST_WINDOW
-        unread = range(max(span.start, self._read_to), span.stop)
-        while unread:
-            messages = self.feeds.reader.messages(self._topic, 0, unread[-length:])
-            wholes = list(assemble(each for each in messages if each.key() != HEARTBEAT_KEY))
-            sound = (self.parse(whole) for whole in reversed(wholes) if whole.content is not None)
-            if (found := next(filter(None, sound), None)) or length >= len(unread):
-                self._latest = found or self._latest
-                break
-            length *= 4
+        span = self.feeds.cluster.span(self._topic, 0)
+        self._latest = next(self._backwards(span[max(self._read_to - span.start, 0) :]), self._latest)
         self._read_to = span.stop
         return self._latest
+
+    def last_for(self, recipe: str) -> PublishedUpdate | None:
+        recent = self._backwards(self.feeds.cluster.span(self._topic, 0)[-_RECENT:])
+        return next((each for each in recent if each.update.model.layout.recipe == recipe), None)
+
+    def _backwards(self, span: range) -> Iterator[PublishedUpdate]:
+        """The sound ones. It reads back from the end, so its cost does not grow with the topic."""
+        length = _FIRST_WINDOW
+        while span:
+            messages = self.feeds.reader.messages(self._topic, 0, span[-length:])
+            wholes = assemble(each for each in messages if each.key() != HEARTBEAT_KEY)
+            complete = [whole for whole in wholes if whole.content is not None]
+            yield from filter(None, map(self.parse, reversed(complete)))
+            if length >= len(span):
+                return
+            span, length = range(span.start, complete[0].position) if complete else span, length * 2
 
     def parse(self, whole: Whole) -> PublishedUpdate | None:
         try:

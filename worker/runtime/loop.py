@@ -50,7 +50,7 @@ class _Member:
         self._view = self._watcher.view
         self._feeds = Feeds(Reader(cluster))
         self._feeds.reader.cancelled = stopping
-        self._member = new_member(cluster.settings)
+        self._member = new_member(cluster.settings, self._view.partitions)
         self._committer = Committer(cluster.settings, self._member)
         self._partitions = Partitions(cluster, self._member)
         self._is_member = False
@@ -147,7 +147,7 @@ class _Member:
         return consumed
 
     def _dispatch(self, consumed: list[Message]) -> None:
-        started, partitions = time.monotonic(), self._partitions
+        partitions = self._partitions
         runs, events = by_partition(consumed)
         for partition, messages in runs.items():
             if running := partitions.running.get(place := Place(self._fed, partition)):
@@ -157,8 +157,6 @@ class _Member:
                     )
                 if running.task.is_full:
                     partitions.fetch_for_those_with_room()
-        if runs:
-            self._monitor.batch_seconds.observe(time.monotonic() - started)
         for event in events:
             error = cast(KafkaError, event.error())
             place = Place(self._fed, cast(int, event.partition()))

@@ -122,7 +122,9 @@ def test_a_worker_that_can_commit_nothing_exits_after_its_patience(deploy, bank)
     traffic = Traffic(deployment, bank)
     worker = deployment.start("--patience-seconds", 1).wait_until_ready()
     configure(deployment, deployment.topics.alerts, {"max.message.bytes": 100})
-    wait_for(lambda: topic_config(deployment.cluster, deployment.topics.alerts)["max.message.bytes"] == "100", "it")
+    wait_for(
+        lambda: topic_config(deployment.cluster, deployment.topics.alerts)["max.message.bytes"] == "100", "it"
+    )
     traffic.send(100)
     assert worker.process.wait(TIMEOUT_S) == 1
     assert "nothing could be committed" in worker.log

@@ -40,10 +40,14 @@ class Parsed(NamedTuple):
     messages: list[Message]  # the batch's own
     refused: list[Refused]  # in order
 
-    def before(self, offset: int) -> Parsed:
-        rows = slice(int(self.offsets.searchsorted(offset)))
-        refused = [each for each in self.refused if offset_of(each.message) < offset]
-        return Parsed(self.batch[rows], self.offsets[rows], self.messages[rows], refused)
+    def split(self, offset: int) -> tuple[Parsed, Parsed]:
+        """What lies before that offset, and the rest."""
+        row = int(self.offsets.searchsorted(offset))
+        refused = sum(offset_of(each.message) < offset for each in self.refused)
+        return (
+            Parsed(self.batch[:row], self.offsets[:row], self.messages[:row], self.refused[:refused]),
+            Parsed(self.batch[row:], self.offsets[row:], self.messages[row:], self.refused[refused:]),
+        )
 
 
 def parse_for(model: Model, messages: list[Message]) -> Parsed:

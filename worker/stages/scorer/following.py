@@ -20,6 +20,7 @@ from ccrwatch.worker.kafka.update_log import UpdateLog
 
 _LONGEST_WAIT_S = 12.0  # for a learner that does not move on
 _MESSAGES_A_POLL = 64
+_MOST_RECIPES = 8
 _WITNESSES, _FEWEST_WITNESSES = 31, 8  # records that must agree that time has moved on
 _log = logging.getLogger("ccrwatch")
 
@@ -32,6 +33,7 @@ class Following:
         self._tail: Tail | None = None
         self._updates: UpdateLog | None = None
         self._chunks: list[Message] = []  # of an update whose last chunk has not come
+        self._by_recipe: dict[str, PublishedUpdate | None] = {}  # as looked up under the latest model
         self._learned_until_ms = UNKNOWN_MS
         self._waiting_since: float | None = None
         self._has_given_up = False
@@ -62,11 +64,19 @@ class Following:
     def first_too_early(self, times_ms: Ints) -> int | None:
         """The first record of a backlog that must wait. A stray timestamp does not count."""
         for row in np.flatnonzero(times_ms[: max(len(times_ms) - _FEWEST_WITNESSES, 0)] > self.horizon_ms):
-            own_ms, witnessed_ms = times_ms[row], np.median(times_ms[row : row + _WITNESSES])
+            witnesses_ms = sorted(times_ms[row : row + _WITNESSES].tolist())
+            own_ms, witnessed_ms = times_ms[row], witnesses_ms[len(witnesses_ms) // 2]
             if witnessed_ms > self.horizon_ms and own_ms <= witnessed_ms:
                 self._waiting_since = self._waiting_since or time.monotonic()
                 return int(row)
         return None
+
+    def last_update_for(self, recipe: str) -> PublishedUpdate | None:
+        if self.latest and self.latest.update.model.layout.recipe == recipe:
+            return self.latest
+        if self._updates and recipe not in self._by_recipe and len(self._by_recipe) < _MOST_RECIPES:
+            self._by_recipe[recipe] = self._updates.last_for(recipe)
+        return self._by_recipe.get(recipe)
 
     def close(self) -> None:
         if self._tail:
@@ -91,4 +101,6 @@ class Following:
 
     def _take(self, published: PublishedUpdate | None, updates: UpdateLog) -> None:
         if published:
+            if self.latest and self.latest.model_position != published.model_position:
+                self._by_recipe = {}
             self.latest, self.shadow = published, updates.shadow_in(published)

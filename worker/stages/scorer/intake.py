@@ -1,4 +1,4 @@
-"""A partition's messages between their arrival and their scoring."""
+"""A partition's messages between their arrival and their scoring. A backlog waits here for the learner."""
 
 from __future__ import annotations
 
@@ -6,42 +6,79 @@ from collections import deque
 
 from confluent_kafka import Message
 
+from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, new_ones, offset_of
+from ccrwatch.worker.stages.scorer.following import Following
+from ccrwatch.worker.stages.scorer.scoring import Scoring
 
 _MOST_BYTES = 2 * 2**20
 _BYTES_BESIDE_VALUE = 300  # of a message in memory
+_WORTH_SCORING = MESSAGES_A_CALL * 3 // 4  # a batch costs about as much as a hundred of its records
 
 
 class Intake:
-    def __init__(self, next_offset: int) -> None:
-        self.next_offset = next_offset  # all before this has arrived
-        self.end = next_offset  # of the partition
-        self.is_full = False
+    def __init__(self, scoring: Scoring, following: Following) -> None:
+        self.next_offset = self._end = scoring.position.next_offset  # all before this has arrived
+        self.is_full = self.is_behind = False
+        self.waiting_at_ms: int | None = None  # the time of the record that waits for the learner
+        self._scoring, self._following = scoring, following
         self._runs: deque[list[Message]] = deque()
-        self._bytes = 0
+        self._messages = self._bytes = 0
+        self._rest: tuple[Parsed, Model] | None = None  # of a batch, and the model that it was parsed for
 
     def __bool__(self) -> bool:
-        return bool(self._runs)
+        return bool(self._runs or self._rest)
 
     def add(self, messages: list[Message], end: int) -> None:
         if messages := new_ones(messages, self.next_offset):
             self._runs.append(messages)
             self._count(messages, 1)
             self.next_offset = offset_of(messages[-1]) + 1
-        self.end = max(end, self.next_offset)
+        self._end = max(end, self.next_offset)
 
-    def pop(self) -> list[Message]:
-        """Short runs are joined, since each costs about as much as a hundred records."""
+    def take(self, is_urgent: bool) -> Parsed | None:
+        """The next records that may be scored. Unless it is urgent, a few wait for more."""
+        if self.waiting_at_ms is not None and self.waiting_at_ms > self._following.horizon_ms:
+            return None
+        self.waiting_at_ms = None
+        lag, backlog = self._end - self._scoring.position.next_offset, self._scoring.backlog_records
+        self.is_behind = lag > backlog or (self.is_behind and (bool(self) or lag > backlog / 16))
+        if not (self._rest or self._messages >= (1 if is_urgent or self.is_full else _WORTH_SCORING)):
+            return None
+        parsed = self._parsed()
+        if not self.is_behind or (row := self._following.first_too_early(parsed.batch.times_ms)) is None:
+            return parsed
+        self.waiting_at_ms = parsed.batch.times_ms.item(row)
+        return self.cut(parsed, parsed.offsets.item(row))
+
+    def cut(self, parsed: Parsed, offset: int) -> Parsed:
+        """Returns what lies before the offset, and takes the rest back."""
+        if self._rest:
+            self._put_back(self._rest[0])
+        before, rest = parsed.split(offset)
+        self._rest = rest, self._scoring.model
+        return before
+
+    def _parsed(self) -> Parsed:
+        rest, self._rest = self._rest, None
+        if rest and rest[1] is self._scoring.model:
+            return rest[0]
+        if rest:
+            self._put_back(rest[0])
         messages: list[Message] = []
-        while self._runs and len(messages) < MESSAGES_A_CALL // 2:
+        while self._runs and len(messages) < _WORTH_SCORING:
             self._count(self._runs[0], -1)
             messages += self._runs.popleft()
-        return messages
+        return self._scoring.parse(messages)
 
-    def put_back(self, messages: list[Message]) -> None:
-        self._runs.appendleft(messages)
-        self._count(messages, 1)
+    def _put_back(self, parsed: Parsed) -> None:
+        self._runs.appendleft(
+            sorted([*parsed.messages, *(each.message for each in parsed.refused)], key=offset_of)
+        )
+        self._count(self._runs[0], 1)
 
     def _count(self, messages: list[Message], sign: int) -> None:
+        self._messages += sign * len(messages)
         self._bytes += sign * len(messages) * (len(messages[0]) + _BYTES_BESIDE_VALUE)
         self.is_full = self._bytes > _MOST_BYTES // (2 if self.is_full else 1)

@@ -81,7 +81,7 @@ class ScorerMetrics:
         self._alerts = counter(registry, "alerts", "Alerts committed that opened a review.")
         self._repeats = counter(registry, "repeats", "Alerts committed that joined a review.")
         self._rules = counter(registry, "rule_decisions", "Alerts that a rule raised or held back.", "rule")
-        self._dead_letters = monitor.dead_letters
+        self._dead_letters, self.batch_seconds = monitor.dead_letters, monitor.batch_seconds
         self._score_counts, self._score_sum = np.zeros(len(SCORE_BUCKETS) + 1, np.int64), 0.0
         self._committed: dict[int, _Committed] = {}
         self._caught_up_s: dict[int, float] = {}

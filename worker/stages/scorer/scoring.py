@@ -37,6 +37,10 @@ class Scoring:
     def model(self) -> Model:
         return self.scorer.update.model
 
+    @property
+    def backlog_records(self) -> float:
+        return self.scorer.update.backlog_records(self.partition)
+
     def parse(self, messages: list[Message]) -> Parsed:
         return parse_for(self.model, messages)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import time
-from bisect import bisect_left
 
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.context import DETAILS
 from ccrwatch.worker.kafka.messages import shadow
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.events import pack_events
@@ -17,7 +17,7 @@ from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.messages.records import Parsed, dead_letter
 from ccrwatch.worker.kafka.messages.reports import PartitionReport
 from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
-from ccrwatch.worker.kafka.reader import offset_of
+from ccrwatch.worker.kafka.reader import headers_of, offset_of
 from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.kafka.writer import ANY_PARTITION
 from ccrwatch.worker.runtime.stage import Bookmark, Outbox, Task
@@ -44,21 +44,12 @@ class ScorerTask(Task):
     def __init__(
         self, restored: Restored, view: View, settings: Settings, following: Following, metrics: ScorerMetrics
     ) -> None:
-        self._scoring, self._position, self._partition = (
-            restored.scoring,
-            restored.scoring.position,
-            restored.scoring.partition,
-        )
-        self._settings, self._topics, self._following, self._metrics = (
-            settings,
-            settings.topics,
-            following,
-            metrics,
-        )
-        self.outbox, self._tally, self._intake = Outbox(), Tally(), Intake(self._position.next_offset)
+        self._scoring = scoring = restored.scoring
+        self._position, self._partition = scoring.position, scoring.partition
+        self._settings, self._topics = settings, settings.topics
+        self._following, self._metrics = following, metrics
+        self.outbox, self._tally, self._intake = Outbox(), Tally(), Intake(scoring, following)
         self._shadow: ShadowScoring | None = None
-        self._is_behind = False
-        self._waiting_at_ms: int | None = None  # the time of the record that waits for the learner
         self._reported: tuple[int, bool, int | None] | None = None
         self._bookmarked: tuple[Checkpoint, Bookmark] | None = None
         self._snapshot, self._snapshot_entries = restored.snapshot, self._position.entries
@@ -66,29 +57,32 @@ class ScorerTask(Task):
             self._write_entry(*restored.entry)
         if not restored.snapshot:
             self._take_snapshot(view, starts_segment=restored.entry is not None)
-        self._take_update(restored.latest)
+        if restored.latest.offset > self._position.update_offset:
+            self._take_update(restored.latest)
         self._show_needs()
 
     def take(self, messages: list[Message], end: int) -> None:
         self._intake.add(messages, end)
-        self._score_intake()
+        self._score_intake(is_urgent=False)
 
     def reach(self, offset: int) -> None:
         """Staying behind the markers would look like expired input."""
         self._intake.next_offset = max(self._intake.next_offset, offset)
-        self._score_intake()
+        self._score_intake(is_urgent=False)
 
     def advance(self, view: View) -> None:
-        if self._following.latest:
-            self._take_update(self._following.latest)
+        if (latest := self._following.latest) and latest.offset > self._position.update_offset:
+            self._take_update(latest)
         if self._shadow or self._following.shadow:
             self._take_shadow(self._following.shadow)
-        if self._waiting_at_ms is not None and self._waiting_at_ms <= self._following.horizon_ms:
-            self._waiting_at_ms = None
-            self._score_intake()
+        if self._intake.waiting_at_ms is not None:
+            self._score_intake(is_urgent=False)
 
     def prepare(self, view: View, is_leaving: bool) -> None:
-        if (state := (self._position.next_offset, self._is_behind, self._waiting_at_ms)) != self._reported:
+        intake = self._intake
+        if intake and intake.waiting_at_ms is None:
+            self._score_intake(is_urgent=True)
+        if (state := (self._position.next_offset, intake.is_behind, intake.waiting_at_ms)) != self._reported:
             self._report()
             self._reported = state
         assert self._snapshot
@@ -125,7 +119,7 @@ class ScorerTask(Task):
         self._metrics.forget(self._partition)
 
     def _take_update(self, published: PublishedUpdate) -> None:
-        if published.offset <= self._position.update_offset or self.must_restore:
+        if self.must_restore:
             return
         if published.model_position != self._scoring.model_position:
             self._report()  # a report speaks of one model
@@ -139,25 +133,29 @@ class ScorerTask(Task):
         else:
             self._shadow, self._reported = published and ShadowScoring(published, self._scoring), None
 
-    def _score_intake(self) -> None:
-        intake, position = self._intake, self._position
-        while intake and self._waiting_at_ms is None and not self.must_restore:
-            messages = intake.pop()
-            parsed = self._scoring.parse(messages)
-            self._is_behind |= self._lag > self._scoring.scorer.update.backlog_records(self._partition)
-            if (
-                row := self._following.first_too_early(parsed.batch.times_ms) if self._is_behind else None
-            ) is not None:
-                self._waiting_at_ms, stop = parsed.batch.times_ms.item(row), parsed.offsets.item(row)
-                intake.put_back(messages[bisect_left(messages, stop, key=offset_of) :])
-                parsed = parsed.before(stop)
+    def _score_intake(self, is_urgent: bool) -> None:
+        intake, position, started = self._intake, self._position, time.monotonic()
+        while not self.must_restore and (parsed := intake.take(is_urgent)) is not None:
+            if other_recipe := self._first_of_another_recipe(parsed):
+                parsed = intake.cut(parsed, other_recipe[0])
             if (last := self._end_of_a_long_dead_run(parsed)) is not None:
-                parsed, self.must_restore = parsed.before(last + 1), True
+                parsed, self.must_restore = parsed.split(last + 1)[0], True
             self._score(parsed)
+            if other_recipe:
+                self._take_update(other_recipe[1])
+            self._metrics.batch_seconds.observe((now := time.monotonic()) - started)
+            started = now
         if not intake and not self.must_restore:
             position.next_offset = max(position.next_offset, intake.next_offset)
-            self._is_behind &= self._lag > self._scoring.scorer.update.backlog_records(self._partition) / 16
         self._show_needs()
+
+    def _first_of_another_recipe(self, parsed: Parsed) -> tuple[int, PublishedUpdate] | None:
+        """The history takes up a new recipe a little later than the scorers, so each record picks its own."""
+        for message, reason, _ in parsed.refused:
+            headers = headers_of(message) if reason == "wrong_recipe" else {}
+            if DETAILS in headers and (update := self._following.last_update_for(headers.get("recipe", ""))):
+                return offset_of(message), update
+        return None
 
     def _score(self, parsed: Parsed) -> None:
         scored, settings = self._scoring.score(parsed), self._settings
@@ -171,7 +169,7 @@ class ScorerTask(Task):
             self.outbox.add(self._topics.shadow, 0, self._shadow.score(parsed, scored))
 
     def _show_needs(self) -> None:
-        self.is_active, self.is_full = self._waiting_at_ms is not None, self._intake.is_full
+        self.is_active, self.is_full = self._intake.waiting_at_ms is not None, self._intake.is_full
         self.wants_input = not self.is_active and not self.must_restore
 
     def _report(self) -> None:
@@ -182,9 +180,11 @@ class ScorerTask(Task):
 
     def _report_of(self, scoring: Scoring | ShadowScoring) -> list[Outgoing]:
         report = scoring.scorer.report()
-        if self._waiting_at_ms is not None:  # so that a gap in time does not leave both sides waiting
-            report = report._replace(clock_ms=self._waiting_at_ms)
-        place = self._partition, self._position.next_offset, self._is_behind, scoring.model_position
+        if (
+            waiting_at_ms := self._intake.waiting_at_ms
+        ) is not None:  # or a gap in time would leave both sides waiting
+            report = report._replace(clock_ms=waiting_at_ms)
+        place = self._partition, self._position.next_offset, self._intake.is_behind, scoring.model_position
         return PartitionReport(*place, report).messages()
 
     def _write_entry(self, kind: Kind, subject: int) -> None:
@@ -209,10 +209,6 @@ class ScorerTask(Task):
         earliest_offset = view.end("snapshots", self._partition)
         self._snapshot = SnapshotNote(name, earliest_offset, now_ms, size_bytes, position.next_offset)
         self._snapshot_entries = position.entries
-
-    @property
-    def _lag(self) -> int:
-        return self._intake.end - self._position.next_offset
 
     @property
     def _unsaved(self) -> tuple[int, int]:
