@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.evaluation.intervals import Estimate
+from ccrwatch.model.scoring.money import money_of
 from ccrwatch.worker.admin.tenures import SHADOW, Tenure, tenures
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
@@ -94,7 +97,9 @@ def compare(
     cases = {key for key, each in standing.items() if each.finding == Finding.CASE}
     live, shadow = ({key for review in side[:reviews] for key in review} & cases for side in ranked)
     has_amounts = any(pick.amount is not None for pick in picks)
-    money = {key: max(by_id[key].amount or 0.0, 0.0) for key in live | shadow}
+    caught = sorted(live | shadow)
+    amounts = np.array([by_id[key].amount for key in caught], np.float64)
+    money = dict(zip(caught, money_of(amounts).tolist(), strict=True))
     sides = [
         Side(
             models,

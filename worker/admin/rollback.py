@@ -10,6 +10,7 @@ from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.settings import Settings
 from ccrwatch.worker.stages.learner import snapshots
 from ccrwatch.worker.stages.learner.restore import saved_learners
+from ccrwatch.worker.stages.learner.succession import INHERITED
 
 
 def roll_back(settings: Settings, to: str | None = None) -> Promoted:
@@ -63,8 +64,7 @@ def _on_its_learner(earlier: Promotion, live: Promotion, feeds: Feeds) -> str:
     view = View.of(feeds.cluster)
     # A learner that has not yet left it, because no worker runs, still has it in its own snapshot.
     current = next(saved_learners(feeds, view, snapshots.LIVE), None)
-    if (current and current[1].lineage == earlier.lineage) or any(
-        saved_learners(feeds, view, snapshots.RETIRED, earlier.lineage)
-    ):
+    saved = (each for stage in INHERITED for each in saved_learners(feeds, view, stage, earlier.lineage))
+    if (current and current[1].lineage == earlier.lineage) or any(saved):
         return "it goes on from what it had learned, and catches up on the verdicts since"
     return "no learner of it is kept, so it starts from its file and learns all the verdicts since its fit"

@@ -26,10 +26,10 @@ RECORDS, FEWEST_RECORDS = 10_000, 300
 VERDICTS, FEWEST_CASES = 5000, 8
 
 # The least part of the live model's lift that passes, by what it is measured on.
-_ON_CASES = 1 / 3
+_SURELY_ON_CASES, _ON_CASES = 1 / 2, 1 / 3  # between these, the traffic decides
 _ON_TRAFFIC, _ON_DRAWN_TRAFFIC = 0.3, 0.18
-_ON_ITS_OWN_FIT = 0.4
-_FLAT = 0.1  # scores that promise no more than this part rank by noise
+_ON_ITS_OWN_FIT = 0.45
+_FLAT = 0.2  # scores that themselves promise less than this part rank by noise
 _STANDARD_ERRORS = 2.0
 
 
@@ -84,7 +84,7 @@ def _judge_by_cases(new: Floats, live: Floats) -> Outcome | None:
         f"of {len(new):,} recent cases, it ranks a typical one in {_top(new.mean())} of the traffic, "
         f"and the live model as fitted in {_top(live.mean())}"
     )
-    if _is_above_zero(new) and _is_above_zero(new - _ON_CASES * live):
+    if _is_above_zero(new) and _is_above_zero(new - _SURELY_ON_CASES * live):
         return Outcome(True, finding)
     if _is_above_zero(live) and _is_above_zero(_ON_CASES * live - new):
         return Outcome(False, finding)
@@ -98,9 +98,10 @@ def _judge_by_agreement(new: Floats, live: Floats, fitted: Floats, is_drawn: boo
         expected_lift(new, each) / max(expected_lift(each, each), 1e-9) for each in (live, fitted)
     )
     where = "records drawn like its history" if is_drawn else f"{len(new):,} recent records"
-    start = f"the verdicts cannot tell yet; on {where}"
+    start = f"no verdicts settle it; on {where}"
     if own < _FLAT * theirs:
-        return Outcome(False, f"{start}, it gives nearly the same score to all")
+        promises = f"a typical case in {_top(own)}, and the live model's in {_top(theirs)}"
+        return Outcome(False, f"{start}, its own scores expect {promises}")
     agrees = agreement >= (_ON_DRAWN_TRAFFIC if is_drawn else _ON_TRAFFIC)
     finding = (
         f"{start}, it ranks what the live model suspects in {_top(expected_lift(new, live))}, "

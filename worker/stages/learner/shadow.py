@@ -30,7 +30,7 @@ class ShadowLearning:
         if not own or own.lineage != promotion.lineage or live.position.lineage == promotion.lineage:
             self.close()
             self.learning = Learning(live.copy(), self._cluster, is_shadow=True)
-            self.learning.position.records = 0
+            self.learning.position.records, self.learning.position.role_since = 0, promotion.position
         assert self.learning
         self.learning.promote(promotion)
         _log.info(f"model {promotion.model.id} is now the shadow")

@@ -14,6 +14,8 @@ from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.stages.learner.restore import RestoredLearner, resumed, saved_learners
 from ccrwatch.worker.stages.learner.snapshots import RETIRED, SHADOW, LearnerPosition
 
+INHERITED = (RETIRED, SHADOW)  # the stages in which a learner that goes live may have been saved
+
 
 def takes_up_another(promotion: Promotion, position: LearnerPosition) -> bool:
     """Whether it is new, and goes on with a learner that was the shadow or was live before."""
@@ -35,7 +37,7 @@ def earlier_learner(feeds: Feeds, promotion: Promotion, stages: tuple[str, ...])
 def inheritance(feeds: Feeds, promotion: Promotion, position: LearnerPosition) -> RestoredLearner | None:
     """What the live learner at this position needs, to follow the promotion."""
     is_needed = takes_up_another(promotion, position)
-    return earlier_learner(feeds, promotion, (RETIRED, SHADOW)) if is_needed else None
+    return earlier_learner(feeds, promotion, INHERITED) if is_needed else None
 
 
 def succeed(heir: Trainer, current: Trainer, model: Model) -> None:

@@ -9,9 +9,10 @@ from copy import deepcopy
 import numpy as np
 
 from ccrwatch.model.scoring.exchange import NonFiniteError
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.scorer import Scored, Scorer
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
-from ccrwatch.worker.kafka.messages.records import Parsed, parse_records
+from ccrwatch.worker.kafka.messages.records import Parsed, parse_for
 from ccrwatch.worker.kafka.messages.shadow import Pick, Picks
 from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
 from ccrwatch.worker.stages.scorer.scoring import Scoring
@@ -28,9 +29,8 @@ class ShadowScoring:
 
     def score(self, parsed: Parsed, live: Scored) -> list[Outgoing]:
         """The live model has just scored these. Returns the messages for the shadow topic."""
-        model, live_model, own = self.scorer.update.model, self._live.model, parsed
-        if model.features != live_model.features:
-            own = parse_records(parsed.messages, model.layout, model.features)
+        model, live_model = self.scorer.update.model, self._live.model
+        own = parsed if _needs(model) == _needs(live_model) else parse_for(model, parsed.messages)
         try:
             scored = self.scorer.step(own.batch)
         except NonFiniteError:
@@ -57,6 +57,11 @@ class ShadowScoring:
             for row in sorted(by_live.keys() | by_shadow.keys())
         ]
         return [Picks(self.model_position, live_model.id, picks).message()]
+
+
+def _needs(model: Model) -> tuple[int, str | None, bool]:
+    """All that decides how a message is parsed for it."""
+    return model.features, model.recipe_json, model.policy.rules is not None
 
 
 def _priorities(scored: Scored) -> dict[int, float]:
