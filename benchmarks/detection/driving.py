@@ -1,8 +1,7 @@
-"""Drive the default learner over a simulated bank, with no shard around it."""
+"""Drive the default learner in this process, with no scorer, budget or files around it."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from ccrwatch.ingest.batch import id_key, id_keys
 from ccrwatch.ingest.jit import Floats
 from ccrwatch.ingest.simulator import Part
 from ccrwatch.ingest.verdict import Verdict
-from ccrwatch.model.core.learner import Learner, Lesson, Records
+from ccrwatch.model.core.learner import Learner, Lesson
 from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.core.statistics import StatisticsBuilder
 from ccrwatch.model.core.training import Examples, TrainingSet
+from tests.model.teaching import catch_up, offer
 
 
 def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> TrainingSet:
@@ -38,30 +38,20 @@ def history_of(parts: Iterable[Part], delay_ms: int, one_in: int = 1) -> Trainin
     return TrainingSet(lambda: iter(chunks), builder.build(), records, cases, *span_ms, one_in, delay_ms)
 
 
-class Driver:
-    """Releases each label `delay_ms` after its record."""
-
-    def __init__(self, learner: Learner, delay_ms: int) -> None:
-        self.learner, self.delay_ms = learner, delay_ms
-        self._waiting: deque[Verdict] = deque()
-
-    def run(self, parts: Iterable[Part]) -> Iterator[tuple[Part, Floats]]:
-        """Each part with its logits."""
-        for part in parts:
-            self._waiting += [verdict for _, verdict in part.labels]
-            yield part, self._score(Records(id_keys(part.batch.ids), part.batch.times_ms, part.batch.codes))
-
-    def _score(self, records: Records) -> Floats:
-        due_ms = [verdict.time_ms + self.delay_ms for verdict in self._waiting]
-        cuts = np.searchsorted(records.clock_ms, due_ms, side="right")
+def drive(
+    learner: Learner, parts: Iterable[Part], delay_ms: int, records_a_turn: int = 2048
+) -> Iterator[tuple[Part, Floats]]:
+    """Each part with its logits. A label is learned in the first turn that ends once it is due."""
+    waiting: deque[Verdict] = deque()
+    for part in parts:
+        waiting += [verdict for _, verdict in part.labels]
         logits = []
-        for start, stop in pairwise([0, *cuts[cuts < len(records.keys)], len(records.keys)]):
-            piece = Records._make(column[start:stop] for column in records)
-            logits.append(self.learner.step(piece, 1.0, np.inf)[0])
-            if stop < len(records.keys):
-                case, now_ms = self._waiting.popleft(), int(records.clock_ms[stop])
-                lesson = Lesson(
-                    id_key(case.id), CASE, case.case_type, case.time_ms, case.codes, now_ms, False
-                )
-                self.learner.learn(lesson)
-        return np.concatenate(logits)
+        for first in range(0, len(part.batch), records_a_turn):
+            batch = part.batch[first : first + records_a_turn]
+            logits.append(offer(learner, id_keys(batch.ids), batch.times_ms, batch.codes)[0])
+            now_ms = int(batch.times_ms[-1])
+            while waiting and waiting[0].time_ms + delay_ms <= now_ms:
+                case = waiting.popleft()
+                learner.learn(Lesson(id_key(case.id), CASE, "", case.time_ms, case.codes, now_ms, False))
+            catch_up(learner, now_ms)
+        yield part, np.concatenate(logits)

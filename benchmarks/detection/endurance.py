@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import markdown
-from benchmarks.detection.driving import Driver, history_of
+from benchmarks.detection.driving import drive, history_of
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.simulator import OLD_TYPES, Part, Simulation
 from ccrwatch.model.core.arithmetic import sigmoids
@@ -38,7 +38,7 @@ def without_dormant_type(set_aside: list[np.ndarray]) -> Iterator[Part]:
 def measure(delay_days: int) -> list[str]:
     delay_ms, dormant, logits, is_case = delay_days * DAY_MS, [], [], []
     learner = fit(history_of(BANK.history(), delay_ms, one_in=10))
-    for part, scored in Driver(learner, delay_ms).run(without_dormant_type(dormant)):
+    for part, scored in drive(learner, without_dormant_type(dormant), delay_ms):
         logits.append(scored)
         is_case.append(np.isin(np.arange(len(scored)), [row for row, _ in part.truth]))
     judged = slice(-JUDGED_DAYS * RECORDS_A_DAY, None)

@@ -21,11 +21,11 @@ def main() -> None:
     part = Part.join(Simulation(5000).parts())
     part.batch.codes[:] = rng.integers(256, size=part.batch.codes.shape)
     learner, largest = fit(history_of([part], 2 * DAY_MS)), 0
-    for key in range(1, 400_001):
+    for key in range(1, 100_001):
         learner.learn(Lesson(key, CASE, "", key, rng.integers(256, size=1523, dtype=np.uint8), key, False))
-        if key % 997 == 0:
+        if key % 1999 == 0:
             largest = max(largest, len(seal("snapshot", learner.state())))
-        if key in (1000, 400_000):
+        if key in (10_000, 100_000):
             row(f"{key:,}", f"{largest / 1e6:.2f}")
 
 

@@ -26,7 +26,7 @@ class BoostedSettings(NamedTuple):
     growth: Growth = Growth(16, 0.07, 3.0, 0.5, 4.0, 2000, 0.7, 0.7)
     most_features: int = 64
     screening_margin: float = 8.0
-    screening_rows: int = 2000
+    screening_rows: int = 4000
     bands: bool = True
     uses: float = 3.0
     strong_ridge: float = 50.0
