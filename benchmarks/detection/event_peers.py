@@ -2,8 +2,8 @@
 
 python -m benchmarks.detection.event_peers --data DIR [--seed N] [--out FILE] [STREAM...]
 
-Needs the `bench` extra. Each peer is LightGBM, fitted from
-scratch eight times on every row whose label has matured, on one of two sets of features:
+Needs the `bench` extra. Each peer is LightGBM, fitted from scratch eight times on every row whose
+label has matured, on one of two sets of features:
   plain    each row's own columns, and the hour and weekday
   expert   those, and for each entity its earlier rows and its confirmed cases so far, in exact windows
 """

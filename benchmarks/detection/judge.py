@@ -2,8 +2,8 @@
 
 python -m benchmarks.detection.judge --data DIR [--ccrwatch PATH] [--peers FILE] [STREAM...]
 
-The product runs with its defaults and never
-sees the true labels. Exits 0 when the targets hold for the streams run.
+The product runs with its defaults and never sees the true labels.
+Exits 0 when the targets hold for the streams run.
 """
 
 from __future__ import annotations

@@ -2,9 +2,9 @@
 
 python -m benchmarks.detection.peers --data DIR [--seed N] [--out FILE] [STREAM...]
 
-Needs the `bench` extra. Every peer sees the
-same bytes and gets each label at the same moment as the product. Vowpal Wabbit's figure is
-the best of six settings picked per stream on the true labels, which flatters it.
+Needs the `bench` extra. Every peer sees the same bytes and gets each label at the same moment
+as the product. Vowpal Wabbit's figure is the best of six settings, picked for each stream on
+the true labels, which flatters it.
 """
 
 from __future__ import annotations

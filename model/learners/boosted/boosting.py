@@ -20,11 +20,14 @@ from ccrwatch.model.learners.boosted.trees.growing import SEED_STRIDE, grow
 from ccrwatch.model.learners.boosted.trees.screening import chi_squared
 from ccrwatch.model.sampling.rule import importances
 
+# A feature may matter only among high or low scores, so each slice screens another band of them.
+# A band's ends are quantiles of the cases' scores.
 _BANDS = ((0.0, 1.0), (0.0, 0.25), (0.25, 1.0), (0.0, 0.1), (0.0, 1.0), (0.0, 0.5))
 _HIGHEST_BASE_RATE = 0.9
-_REGRESSION_ROWS = 4000
+_SCREENING_ROWS = _REGRESSION_ROWS = 4000
 _STRONG_RIDGE_STEPS, _WEAK_RIDGE_STEPS = 8, 24
 _LEAST_CANDIDATES = 4
+_USES_FOR_HALF_THE_THRESHOLD = 3
 
 
 def slice_seed(number: int) -> int:
@@ -46,9 +49,8 @@ def more_trees(forest: Forest, evidence: Evidence, settings: BoostedSettings, se
     """The forest with one more slice of trees. One with no trees first gets the base rate."""
     forest, growth = forest if forest.trees else constant_forest(_base_logit(evidence)), settings.growth
     odds, gradients = odds_and_gradients(Ensemble(forest).logits(evidence.codes), evidence)
-    is_screened = _in_band(
-        odds, evidence.status == CASE, *_BANDS[forest.trees // growth.trees % len(_BANDS) * settings.bands]
-    )
+    band = _BANDS[forest.trees // growth.trees % len(_BANDS)]
+    is_screened = _in_band(odds, evidence.status == CASE, *band)
     features = _candidates(forest, evidence, gradients * is_screened, settings, seed)
     grid = make_grid(evidence.codes, features, gradients, seed + SEED_STRIDE)
     return join(forest, grow(evidence, odds, gradients, grid, growth, seed + SEED_STRIDE))
@@ -62,12 +64,9 @@ def with_regressions(forest: Forest, evidence: Evidence, settings: BoostedSettin
     rows, weights = regression_rows(evidence, Ensemble(forest).logits(evidence.codes), seed)
     codes = evidence.codes.take(rows, axis=0).take(features, axis=1)
     chosen = Evidence(codes, evidence.status[rows], weights, evidence.c, len(features))
-    strong = fit_linear(chosen, features, _base_logit(chosen), settings.strong_ridge, _STRONG_RIDGE_STEPS)
-    return Parts(
-        forest,
-        strong,
-        fit_linear(chosen, features, _base_logit(chosen), settings.weak_ridge, _WEAK_RIDGE_STEPS),
-    )
+    start = _base_logit(chosen)
+    strong = fit_linear(chosen, features, start, settings.strong_ridge, _STRONG_RIDGE_STEPS)
+    return Parts(forest, strong, fit_linear(chosen, features, start, settings.weak_ridge, _WEAK_RIDGE_STEPS))
 
 
 def regression_rows(evidence: Evidence, logits: Floats, seed: int) -> tuple[Ints, Floats]:
@@ -91,10 +90,10 @@ def _candidates(
     """The features that stand out from noise. One that the forest already uses needs less."""
     if evidence.features <= settings.most_features:
         return np.arange(evidence.features)
-    sample = subsample(evidence.status, gradients, settings.screening_rows, 1.0, seed)
+    sample = subsample(evidence.status, gradients, _SCREENING_ROWS, 1.0, seed)
     threshold = 2 * log(float(evidence.features)) + settings.screening_margin
     uses = forest.uses(evidence.features)
     merit = chi_squared(evidence.codes, evidence.features, sample, settings.growth.split_prior)
-    merit += threshold * uses / (uses + settings.uses)
+    merit += threshold * uses / (uses + _USES_FOR_HALF_THE_THRESHOLD)
     count = min(max(int(np.count_nonzero(merit > threshold)), _LEAST_CANDIDATES), settings.most_features)
     return np.sort(np.argsort(-merit, kind="stable")[:count])

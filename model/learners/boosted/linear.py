@@ -18,18 +18,17 @@ from ccrwatch.model.learners.boosted.trees.gradients import Evidence, total
 
 _LONGEST_STEP = 2.0  # in any record's logit; further, Newton's method overshoots on rare cases
 _NEWTON_STEPS = 3
-_SQUARE_SCALE, _FLAG_SCALE = 0.3, 2.0  # the smaller a term, the more the ridge holds it back
+_FLAG_SCALE = 2.5  # the larger a term, the less the ridge holds it back
 _LOGISTIC_DEVIATION = 1.8
 
 
 def _basis() -> Floats:
-    """[term, rank]: a constant, a bin's standardised logit and its square, and a flag for each other code."""
-    shares = (np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS
-    quantile = np.array([log(share / (1 - share)) for share in shares.tolist()]) / _LOGISTIC_DEVIATION
-    basis = np.zeros((3 + CODES - ORDERED_RANKS, CODES))
+    """[term, rank]: a constant, the scaled logit of a bin's quantile, and a flag for each other code."""
+    quantiles = ((np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS).tolist()
+    basis = np.zeros((2 + CODES - ORDERED_RANKS, CODES))
     basis[0] = 1
-    basis[1, :ORDERED_RANKS], basis[2, :ORDERED_RANKS] = quantile, _SQUARE_SCALE * (quantile * quantile - 1)
-    basis[3:, ORDERED_RANKS:] = _FLAG_SCALE * np.eye(CODES - ORDERED_RANKS)
+    basis[1, :ORDERED_RANKS] = [log(share / (1 - share)) / _LOGISTIC_DEVIATION for share in quantiles]
+    basis[2:, ORDERED_RANKS:] = _FLAG_SCALE * np.eye(CODES - ORDERED_RANKS)
     return basis
 
 

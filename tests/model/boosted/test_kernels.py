@@ -161,8 +161,7 @@ def test_a_grid_cuts_ordered_codes_into_even_buckets(evidence):
 
 def test_a_tree_always_takes_the_best_split_of_any_leaf(evidence, sample):
     grid = make_grid(evidence.codes, np.array([3, 7, 35]), np.ones(ROWS), 0)
-    growth = GROWTH._replace(feature_share=1.0)
-    splits, prior = shape_tree(grid, sample, growth, 0), growth.split_prior * sample.unit
+    splits, prior = shape_tree(grid, sample, GROWTH, 0), GROWTH.split_prior * sample.unit
     buckets, leaves = grid.buckets[sample.rows], np.zeros(len(sample.rows), int)
 
     def best_gain():
@@ -179,7 +178,7 @@ def test_a_tree_always_takes_the_best_split_of_any_leaf(evidence, sample):
         is_inside = (low <= ranks) & (ranks <= high)
         gain = slow_gain(is_inside[rows], sample.sides[rows], sample.gradients[rows], prior)
         assert gain == pytest.approx(best_gain(), rel=1e-3)
-        assert gain > growth.least_gain * dispersion(sample)
+        assert gain > GROWTH.least_gain * dispersion(sample)
         leaves[rows & is_inside] = number + 1
 
 

@@ -235,3 +235,13 @@ def test_a_released_snapshot_keeps_its_trees_and_every_stored_record():
         kept = new["memory"]["rows"][name]
         assert len(column) > 1000
         assert (kept[:, : column.shape[1]] if name == "codes" else kept).tolist() == column.tolist()
+
+
+def test_a_flood_of_high_scores_is_corrected_before_any_label_on_it_is_due():
+    world = World()
+    learner, flood = world.fitted(delay_ms=5 * DAY_MS), world.with_traits(500, (0, 1, 2))
+    before = expit(learner.predictor.score(flood)).mean()
+    for _ in range(12):
+        records, _, _ = world.records(RECORDS_A_DAY // 4)
+        feed(learner, *records._replace(codes=world.with_traits(len(records.keys), (0, 1, 2))))
+    assert expit(learner.predictor.score(flood)).mean() < before / 5

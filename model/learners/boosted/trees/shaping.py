@@ -38,8 +38,7 @@ def shape_tree(grid: Grid, sample: Subsample, growth: Growth, seed: int) -> Ints
             best_intervals(histograms[leaf], growth.split_prior * sample.unit, gains, choices)
             best_gain[leaf] = 0.0
             for lane in range(min(LANES, len(grid.features))):
-                offered = uniform(seed + ((split + 1) * LEAVES + leaf) * LANES + lane) < growth.feature_share
-                if offered and gains[lane] > max(least_gain, best_gain[leaf]):
+                if gains[lane] > max(least_gain, best_gain[leaf]):
                     best_gain[leaf], best[leaf, 0], best[leaf, 1] = gains[lane], lane, choices[lane]
         for leaf in range(split + 1):
             if best_gain[leaf] > best_gain[source]:
