@@ -19,8 +19,12 @@ from ccrwatch.model.scoring.assessment import Assessment, assess
 from ccrwatch.model.scoring.budget import BINS, bin_of
 from ccrwatch.model.scoring.event_time import QUORUM, EventTime
 from ccrwatch.model.scoring.exchange import Report, Update
+from ccrwatch.model.scoring.policy import LOSS
 from ccrwatch.model.scoring.reviews import Reviews
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
+
+# Ranked by loss, a record from this score joins an open review whatever its amount, since a repeat is free.
+_LIKELY = 0.5
 
 
 class Scored(NamedTuple):
@@ -124,11 +128,14 @@ class Scorer:
         policy, entities = model.policy, model.entities_in(batch)
         is_fixed = policy.threshold is not None
         is_chosen = is_over.copy() if policy.threshold is None else found.scores >= policy.threshold
-        rows = np.flatnonzero((is_over | (is_chosen | always) & (entities != 0)) & ~found.ruling.never)
+        is_likely = (found.scores >= _LIKELY) & (policy.rank == LOSS)
+        may_join = (is_chosen | always | is_likely) & (entities != 0)
+        rows = np.flatnonzero((is_over | may_join) & ~found.ruling.never)
         days = policy.days(batch.times_ms[rows]).tolist() if len(rows) else []
         joined = {}
         for row, day, entity in zip(rows.tolist(), days, entities[rows].tolist(), strict=True):
             if (first_id := self._reviews.first_id(day, entity)) is not None:
+                is_chosen[row] |= is_likely[row]
                 if is_chosen[row] or always[row]:
                     joined[row] = first_id
                 continue

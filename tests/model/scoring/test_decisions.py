@@ -142,6 +142,12 @@ def test_a_negative_amount_ranks_by_its_size_and_an_empty_one_as_the_median(payi
     assert scored.alerts.tolist() == [True, True, False, True]
 
 
+def test_ranked_by_loss_a_likely_case_of_any_amount_joins_a_review_but_opens_none(paying, steered):
+    batch = batch_with(paying, [START_MS] * 4, [1.0, 1.0, 1.0, -1.0], [7] * 4, amounts=[0, 500, 0, 0])
+    scored = scorer_of(steered(rank="loss")).step(batch)
+    assert (scored.alerts.tolist(), scored.reviews) == ([False, True, True, False], {2: b"1"})
+
+
 def test_a_record_without_its_real_amount_is_ranked_by_its_code():
     batch = batch_of(np.zeros(1, np.int64), np.array([2], np.uint64).view(float))
     assert Stakes(0, np.arange(256.0) * 10).in_batch(batch).tolist() == [20]
