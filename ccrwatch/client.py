@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 from confluent_kafka import KafkaException
@@ -26,25 +26,24 @@ from ccrwatch.arguments import (
 from ccrwatch.ingest.ccr.layout import read_layout
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.frames import Frame, is_frame
-from ccrwatch.ingest.labels import read_labels
+from ccrwatch.ingest.labels import LabelColumns, read_labels
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.scoring import Model, load
-from ccrwatch.worker.admin import alerts, comparison, labelling, promotion, rollback, status, tenures
+from ccrwatch.worker.admin import (
+    alerts,
+    comparison,
+    labelling,
+    matching,
+    promotion,
+    rollback,
+    status,
+    tenures,
+)
+from ccrwatch.worker.jobs.history import History
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.reports.models import TENURE_COLUMNS, tenure_row
 from ccrwatch.worker.settings import load_settings
-
-_ALERT_COLUMNS: dict[str, Any] = {
-    "id": str,
-    "time": int,
-    "score": float,
-    "alert": bool,
-    "partition": int,
-    "offset": int,
-    "model": str,
-    "reasons": str,
-}
 
 
 class Status(NamedTuple):
@@ -164,8 +163,14 @@ class Client:
         ids: str | int | Iterable[str | int] | None = None,
         *,
         labels: Data | None = None,
+        id_column: str | None = None,
+        time_column: str | None = None,
+        type_column: str | None = None,
+        history: Data | None = None,
         verdict: str | None = None,
         case_type: str = "",
+        by: str | None = None,
+        note: str = "",
         day: str | date | None = None,
         at: tuple[int, int] | None = None,
         label_delay: str | timedelta = "5d",
@@ -173,10 +178,11 @@ class Client:
     ) -> int:
         """Publish verdicts on `ids`, or those of a frame or files of `labels`, and return how many.
 
-        `at` is a record's partition and offset. If a record cannot be found, the other verdicts
-        are published before InputError is raised.
+        The columns are for labels with names of their own, such as chargebacks. `history` holds records
+        that the topics do not. `at` is a record's partition and offset. If a record cannot be found,
+        the other verdicts are published before InputError is raised.
 
-        >>> client.label(client.alerts()["id"][:2], case_type="N9")
+        >>> client.label(client.alerts()["id"][:2], case_type="10.4", by="ann")
         2
         """
         if (ids is None) == (labels is None):
@@ -184,12 +190,12 @@ class Client:
         if is_frame(ids):
             ids, labels = None, ids
         with reading() as scratch, self._asking():
-            stated = read_labels(
-                paths_of(labels, "labels", scratch),
-                read_layout(path_of(layout, "layout")) if layout else None,
-            )
+            stated_layout = read_layout(path_of(layout, "layout")) if layout else None
+            columns = LabelColumns(id_column, time_column, type_column)
+            stated = read_labels(paths_of(labels, "labels", scratch), stated_layout, columns)
             listed = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else ids
-            done = labelling.label(
+            past = paths_of(history, "history", scratch)
+            matched = matching.match(
                 self.settings,
                 stated if ids is None else list(map(as_text, listed)),
                 label_delay_ms=duration_ms_of(label_delay),
@@ -197,25 +203,35 @@ class Client:
                 case_type=case_type,
                 day=None if day is None else str(day),
                 at=at,
+                history=History(past, layout=stated_layout) if past else None,
             )
-        if done.problem:
-            raise InputError(done.problem)
-        return len(done.verdicts)
+            by = labelling.user_name() if by is None else by
+            labelling.publish_verdicts(self.settings, matched.verdicts, matched.records, by, note)
+        if matched.problem:
+            raise InputError(matched.problem)
+        return len(matched.verdicts)
 
-    def alerts(self, day: str | date | None = None, top: int | None = None, *, pandas: bool = False) -> Frame:
+    def alerts(
+        self,
+        day: str | date | None = None,
+        top: int | None = None,
+        *,
+        only_open: bool = False,
+        pandas: bool = False,
+    ) -> Frame:
         """The alerts in order of time or, with `top`, that many of the highest scores, flagged or not.
 
-        >>> client.alerts(top=3).columns
+        Each has its context and the verdict that stands. `only_open` leaves out those that have one.
+
+        >>> client.alerts(top=3).columns[:8]
         ['id', 'time', 'score', 'alert', 'partition', 'offset', 'model', 'reasons']
         """
         top = None if top is None else whole_of(top, "top", 1, 2**31)
         with self._asking():
-            events = alerts.list_alerts(self.settings, None if day is None else str(day), top)
-        rows = [event | {"reasons": alerts.reasons_in_words(event)} for event in events]
-        table = pl.DataFrame(
-            {name: [row.get(name) for row in rows] for name in _ALERT_COLUMNS}, _ALERT_COLUMNS
-        )
-        return frame_of(table.with_columns(pl.col("time").cast(pl.Datetime("ms", "UTC"))), pandas)
+            events = alerts.list_alerts(self.settings, None if day is None else str(day), top, only_open)
+        rows = list(map(alerts.flat_row, events))
+        table = pl.DataFrame({name: [row[name] for row in rows] for name in alerts.COLUMNS}, alerts.COLUMNS)
+        return frame_of(table.with_columns(pl.col("time", "given_at").cast(pl.Datetime("ms", "UTC"))), pandas)
 
     def status(self) -> Status:
         """The group, the live model, and each partition's offset, lag and trouble.

@@ -3,7 +3,8 @@
 import click
 
 from ccrwatch.ingest.simulator import Simulation
-from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts
+from ccrwatch.worker.admin.labelling import publish_verdicts
+from ccrwatch.worker.admin.past_records import case_file_records
 from ccrwatch.worker.admin.promotion import promote
 from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.cli.kafka_options import kafka_options
@@ -44,7 +45,7 @@ def command(settings: Settings, rate: int, days: int, features: int) -> None:
         unsent += (verdict for _, verdict in part.labels)
         records |= case_file_records(part.batch[[row for row, _ in part.labels]], model)
         due = [verdict for verdict in unsent if verdict.labelled_at_ms <= part.batch.times_ms[-1]]
-        publish_verdicts(settings, due, {each.id: records.pop(each.id) for each in due}, model.layout.recipe)
+        publish_verdicts(settings, due, {each.id: records.pop(each.id) for each in due})
         unsent = [verdict for verdict in unsent if verdict.id in records]
     click.echo(f"sent {publisher.sent:,} records")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import Batch, id_keys
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Flags, Keys
+from ccrwatch.ingest.jit import Bytes, Flags, Keys
 from ccrwatch.ingest.privacy import mask_cards, quoted
+from ccrwatch.ingest.tables.moments import DateOrder
 from ccrwatch.ingest.verdict import Finding, Verdict
 
 NOT_A_CASE = "O0"
@@ -31,6 +33,15 @@ class Label(NamedTuple):
     finding: Finding = Finding.CASE
     case_type: str = ""
     labelled_at_ms: int | None = None  # None: the record's time plus the label delay
+
+
+class LabelColumns(NamedTuple):
+    """What a file of another's making, such as of chargebacks, calls the columns of a labels table."""
+
+    id: str | None = None
+    time: str | None = None  # when each label was given
+    case_type: str | None = None
+    date_order: DateOrder | None = None
 
 
 def is_case_type(text: str) -> bool:
@@ -51,6 +62,20 @@ def parse_confirmed_type(text: str) -> str:
     return case_type
 
 
+def label_verdicts(
+    labels: Iterable[Label], record_id: str, time_ms: int, codes: Bytes | None, label_delay_ms: int
+) -> list[Verdict]:
+    """For one record's labels, in order of arrival."""
+    arrivals = [
+        (time_ms + label_delay_ms if label.labelled_at_ms is None else label.labelled_at_ms, label)
+        for label in labels
+    ]
+    return [
+        Verdict(record_id, label.finding, label.case_type, max(arrival_ms, time_ms), time_ms, codes)
+        for arrival_ms, label in sorted(arrivals, key=lambda arrival: arrival[0])
+    ]
+
+
 @dataclass(frozen=True)
 class Labels:
     by_id: dict[str, list[Label]] = field(default_factory=dict)  # in file order
@@ -67,21 +92,9 @@ class Labels:
             ids = np.where(has_point & ~self._holds(ids), np.char.rpartition(ids, b".")[:, 0], ids)
         found = []
         for row in np.flatnonzero(self._holds(ids)).tolist():
-            time_ms, codes = int(batch.times_ms[row]), batch.codes[row].copy()
-            arrivals = [
-                (time_ms + label_delay_ms if label.labelled_at_ms is None else label.labelled_at_ms, label)
-                for label in self.by_id.get(ids[row].decode(), ())
-            ]
-            for arrival_ms, label in sorted(arrivals, key=lambda arrival: arrival[0]):
-                verdict = Verdict(
-                    batch.ids[row].decode(),
-                    label.finding,
-                    label.case_type,
-                    max(arrival_ms, time_ms),
-                    time_ms,
-                    codes,
-                )
-                found.append((row, verdict))
+            own, record_id = self.by_id.get(ids[row].decode(), ()), batch.ids[row].decode()
+            record = record_id, int(batch.times_ms[row]), batch.codes[row].copy()
+            found += [(row, verdict) for verdict in label_verdicts(own, *record, label_delay_ms)]
         return found
 
     def _holds(self, ids: NDArray[np.bytes_]) -> Flags:

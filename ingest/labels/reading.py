@@ -11,7 +11,7 @@ from ccrwatch.ingest.ccr.files import CcrFile, check_alike, files_in
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.labels.labels import NOT_A_CASE, Label, Labels
+from ccrwatch.ingest.labels.labels import NOT_A_CASE, Label, LabelColumns, Labels
 from ccrwatch.ingest.verdict import Finding
 
 MAX_LABELS = 10_000_000
@@ -26,7 +26,9 @@ def case_file_type(path: Path) -> str | None:
     return name[1].upper() if name else None
 
 
-def read_labels(paths: Iterable[Path | str], layout: Layout | None = None) -> Labels:
+def read_labels(
+    paths: Iterable[Path | str], layout: Layout | None = None, columns: LabelColumns | None = None
+) -> Labels:
     files = list(dict.fromkeys(file for path in paths for file in _label_files(Path(path))))
     by_id: dict[str, list[Label]] = {}
     count = 0
@@ -34,7 +36,7 @@ def read_labels(paths: Iterable[Path | str], layout: Layout | None = None) -> La
         if path.suffix.lower() != ".ccr":
             from ccrwatch.ingest.labels.tables import read_label_table
 
-            for label in read_label_table(path):
+            for label in read_label_table(path, columns):
                 by_id.setdefault(label.id, []).append(label)
                 if (count := count + 1) > MAX_LABELS:
                     raise InputError(f"{path}: over the limit of {MAX_LABELS:,} labels")

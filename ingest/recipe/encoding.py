@@ -93,6 +93,17 @@ class EncodedTable:
         rows = self._case_rows if self.order is None else self.order[np.isin(self.order, self._case_rows)]
         return list(map(Label, self._ids(rows).astype(str).tolist()))
 
+    def contexts(self, ids: NDArray[np.bytes_]) -> dict[bytes, bytes]:
+        """The `context` headers of these records, from another pass. Rows are found by their id column."""
+        found: dict[bytes, bytes] = {}
+        has_any = len(ids) and self._recipe.id_column and self._recipe.context_columns
+        for frame in self._table.frames(self._reader.numeric_columns) if has_any else ():
+            batch = self._encoder.read(frame, contexts=True)
+            wanted = batch[np.isin(id_keys(batch.ids), id_keys(ids))]
+            if wanted.details and wanted.details.contexts is not None:
+                found |= zip(wanted.ids.tolist(), wanted.details.contexts.tolist(), strict=True)
+        return found
+
     def _read(self) -> Ints:
         """Fill the spool, and return the rows that the label column marks."""
         recipe, settings, table = self._recipe, self._settings, self._table

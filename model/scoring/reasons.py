@@ -44,7 +44,7 @@ def account_of(batch: Batch, row: int, model: Model, predictor: Predictor) -> Ac
     reasons = []
     for index in [index for index in ranked if contributions[index] > _LEAST_CONTRIBUTION] or ranked[:1]:
         if index < model.features:
-            name, value = model.feature_names[index], _in_words(record, index, model.recipe)
+            name, value = model.feature_names[index], value_in_words(record, index, model.recipe)
         else:
             formula = index - model.features
             name, value = predictor.formulas[formula], f"{explanation.formula_values[formula]:.4g}"
@@ -65,7 +65,7 @@ def _by_topic(contributions: Floats, recipe: Recipe | None) -> Floats:
     return merged
 
 
-def _in_words(record: Batch, slot: int, recipe: Recipe | None) -> str:
+def value_in_words(record: Batch, slot: int, recipe: Recipe | None) -> str:
     """By the real value if the record has it, and otherwise by what its code stands for."""
     code, details = int(record.codes[0, slot]), record.details
     if recipe is None or slot >= len(recipe.features):

@@ -24,7 +24,7 @@ def raised(deploy, bank):
     deployment, ids = deploy(1, bank.model), bank.ids()
     card = {
         "entity": "c0ffee",
-        "context": {"card": "4111111111111111", "shop": "Café <b>"},
+        "context": {"card": "****1111", "shop": "Café <b>"},
         "details": b"\xff\0",
     }
     alerts = [
@@ -57,7 +57,7 @@ def test_repeats_fold_into_their_review_and_the_most_valuable_comes_first(raised
     assert ([each.id for each in review.alerts], review.amount, review.value) == (ids[:3], 60, 30)
     assert review.alerts[0].context == {"card": "****1111", "shop": "Café <b>"}
     assert found(rule="abroad") == [3]
-    assert found(search="CAFÉ") == found(search="c0ffee") == [0, 9000]
+    assert found(search="CAFÉ") == found(search="4111 1111 1111 1111") == found(search="c0ffee") == [0, 9000]
     assert found(search=ids[1]) == [0]
     assert found(day=datetime.fromtimestamp(bank.records.times_ms[9000] / 1000, UTC).date()) == [9000]
     assert [alert.id for alert, _ in book.timeline("c0ffee")] == [*ids[:3], ids[9000]]
@@ -75,7 +75,8 @@ def test_a_verdict_is_in_kafka_with_who_and_when_and_can_be_undone(raised, bank)
         given = review.verdict
         assert (review.state, given.by, given.case_type, given.note) == ("fraud", "Zoë", "10.4", "****1111")
         assert before_ms <= given.given_ms <= time.time() * 1000
-        wait_for(lambda: other.review(ids[0]) == review, "the other book")
+        wait_for(lambda: other.is_loaded and other.review(ids[0]).version == review.version, "the other book")
+        assert other.review(ids[0]).verdict == given._replace(amount=None)  # this model has no amounts
         assert [each.id for each in other.find(Query(case_type="10.4")).reviews] == [ids[0]]
         assert (other.totals().states["open"], other.trouble) == (2, "")
 

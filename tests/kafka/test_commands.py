@@ -16,7 +16,7 @@ from ccrwatch.ingest.ccr.files import CcrFile
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.ingest.times import format_time
 from ccrwatch.worker.admin.alerts import list_alerts
-from ccrwatch.worker.admin.labelling import label
+from ccrwatch.worker.admin.matching import match
 from ccrwatch.worker.admin.promotion import promote_model
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.bank import Bank
@@ -139,7 +139,7 @@ def test_the_functions_behind_the_commands_return_what_they_did(deploy, bank):
     top = list_alerts(deployment.settings, top=2)
     assert [each["score"] for each in top] == sorted(each["score"] for each in deployment.events())[:-3:-1]
     assert top[0]["model"] == live.id
-    done = label(deployment.settings, [top[0]["id"], "unknown"], label_delay_ms=0, verdict="cleared")
+    done = match(deployment.settings, [top[0]["id"], "unknown"], label_delay_ms=0, verdict="cleared")
     assert [(each.id, each.finding) for each in done.verdicts] == [(top[0]["id"], "cleared")]
     assert done.lost == {"unknown"}
 

@@ -64,8 +64,8 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(dep
         for start in range(0, 6000, 100):  # small batches, since only a few rows of each are sampled
             deployment.produce(source, bank.messages(start, start + 100))
             time.sleep(0.02)
-        deployment.ccrwatch("label", bank.ids()[0])
         deployment.drain()
+        deployment.ccrwatch("label", next(each["id"] for each in deployment.events() if each["alert"]))
         deployment.produce(source, [{"value": b"junk", "partition": 2}] * 5)
         pending = 'ALERTS{alertname="CcrwatchPartitionStopped", cause="dead_letters"}'
         wait_for(lambda: query(pending) and query('ALERTS{alertname="CcrwatchDeadLetters"}'), "two alerts")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from threading import Event, Lock, RLock, Thread
 from typing import NamedTuple, Self
@@ -15,6 +15,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.casebook.entries import Alert, GivenVerdict, Review, standing
 from ccrwatch.worker.casebook.index import Found, Index, Query, Totals
 from ccrwatch.worker.casebook.sources import AlertSource, VerdictSource
+from ccrwatch.worker.casebook.values import real_values
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import CancelledError, Reader
 from ccrwatch.worker.kafka.recipes import Recipes
@@ -40,6 +41,7 @@ class Book:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.is_loaded = False
+        self.recipes = Recipes()
         self.version = 0  # grows whenever the contents change
         self.cases_read_to = 0  # it holds every verdict before this offset
         self.writer_id = uuid.uuid4().hex[:12]  # with `deciding`, for one decision at a time
@@ -47,7 +49,9 @@ class Book:
         self._index, self._lock, self._reading = Index(), Lock(), RLock()
         self._cluster: Cluster | None = None
         self._topics: _Topics | None = None
-        self._zone = "UTC"
+        self._first_scored_ms: int | None = None
+        self._first_alert_ms: int | None = None
+        self._lead_ms: int | None = None  # the most that an alert's record was ahead of the wall clock
         self._failure, self._asked_at = "", 0.0
         self._thread: Thread | None = None
         self._stopping = Event()
@@ -61,7 +65,7 @@ class Book:
     def catch_up(self) -> Self:
         """Read all that has been committed. Raises InputError or KafkaException if that cannot be done."""
         with self._reading:
-            self._topics = topics = self._topics or _Topics(self.cluster)
+            self._topics = topics = self._topics or _Topics(self.cluster, self.recipes)
             try:
                 self._read(topics, is_patient=not self.is_loaded or self._thread is None)
             except BaseException:
@@ -93,6 +97,11 @@ class Book:
         return self._cluster
 
     @property
+    def zone(self) -> str:
+        """The live budget's, in which days are counted."""
+        return self.recipes.zone
+
+    @property
     def trouble(self) -> str:
         """Why a following book may be out of date, in one line. Empty if all is well."""
         if not self._failure and self._asked_at and time.monotonic() - self._asked_at > _SILENT_S:
@@ -103,7 +112,7 @@ class Book:
     def find(self, query: Query = Query(), start: int = 0, most: int = 50) -> Found:  # noqa: B008 - immutable
         """A page of the reviews that match, the most valuable first."""
         with self._lock:
-            return self._index.find(query, self._zone, start, most)
+            return self._index.find(query, self.zone, start, most)
 
     def review(self, record_id: str) -> Review | None:
         """The review that holds this alert, be it the first or a repeat."""
@@ -135,22 +144,38 @@ class Book:
 
     def contents(self) -> Contents:
         with self._lock:
-            reviews, verdicts = list(self._index.reviews.values()), list(self._index.verdicts.values())
+            reviews, verdicts = list(self._index.reviews), list(self._index.verdicts.values())
         return Contents(reviews, standing(tuple(each[-1] for each in verdicts)))
 
-    @property
-    def zone(self) -> str:
-        """The live budget's, in which days are counted."""
-        return self._zone
+    def real_values(self, alert: Alert) -> dict[str, str]:
+        """Of all its features, in words."""
+        form = self.recipes.forms.get(alert.recipe)
+        return real_values(alert, form) if form else {}
 
-    def add(self, alerts: Iterable[Alert] = (), verdicts: Iterable[GivenVerdict] = ()) -> None:
+    def stream_time_ms(self) -> int:
+        """Now or, in a replay of the past, the latest alert's time plus the time since it was raised."""
+        return int(time.time() * 1000) + min(self._lead_ms or 0, 0)
+
+    def kept_since_ms(self) -> int:
+        """Every alert on a record since then is in the book."""
+        known = [each for each in (self._first_scored_ms, self._first_alert_ms) if each is not None]
+        return min(known, default=self.stream_time_ms())
+
+    def add(self, alerts: Sequence[Alert] = (), verdicts: Iterable[GivenVerdict] = ()) -> None:
         """Only what Kafka has committed. Reading it again later changes nothing."""
         with self._lock:
             self.version += self._index.add(alerts, verdicts)
+            if alerts:
+                first_ms = min(each.time_ms for each in alerts)
+                lead_ms = max(each.time_ms - each.raised_ms for each in alerts)
+                self._first_alert_ms = min(first_ms, self._first_alert_ms or first_ms)
+                self._lead_ms = lead_ms if self._lead_ms is None else max(lead_ms, self._lead_ms)
 
     def _read(self, topics: _Topics, is_patient: bool) -> None:
-        self._zone = topics.recipes.catch_up().zone
-        alerts = [*topics.alerts.flagged(is_patient), *topics.alerts.earlier()]
+        self.recipes.catch_up(topics.reader)
+        alerts = [*topics.alerts.flagged(is_patient), *topics.alerts.earlier(is_patient)]
+        if self._first_scored_ms is None and self._first_alert_ms is None:
+            self._first_scored_ms = topics.alerts.first_scored_ms()
         span = topics.verdicts.unread(self.cases_read_to, is_patient)
         self.add(alerts, topics.verdicts.read(span))
         self.cases_read_to = span.stop
@@ -173,10 +198,9 @@ class Book:
 
 
 class _Topics:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, recipes: Recipes) -> None:
         for topic in (cluster.topics.flagged, cluster.topics.cases):
             cluster.shape(topic)  # names the cure if it is missing
         self.reader = Reader(cluster)
-        self.recipes = Recipes(self.reader)
-        self.alerts = AlertSource(self.reader, self.recipes)
-        self.verdicts = VerdictSource(self.reader, self.recipes)
+        self.alerts = AlertSource(self.reader, recipes)
+        self.verdicts = VerdictSource(self.reader, recipes)

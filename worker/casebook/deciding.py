@@ -24,14 +24,11 @@ from ccrwatch.worker.casebook.book import Book
 from ccrwatch.worker.casebook.entries import NO_VERDICT, Alert, GivenVerdict, Review
 from ccrwatch.worker.casebook.sources import VerdictSource, given_verdict
 from ccrwatch.worker.kafka.clients import new_producer
-from ccrwatch.worker.kafka.messages.cases import HeldRecord, case_message
+from ccrwatch.worker.kafka.messages.cases import case_message
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.reader import CancelledError, Reader, offset_of
-from ccrwatch.worker.kafka.recipes import Recipes
 
 FINDINGS = {"fraud": Finding.CASE, "genuine": Finding.CLEARED, "undo": Finding.WITHDRAWN}
-MAX_NOTE_CHARACTERS = 2000
-MAX_NAME_CHARACTERS = 200
 TIMEOUT_S = 6.0
 
 
@@ -69,32 +66,30 @@ def decide(
     """
     if decision not in FINDINGS:
         raise InputError(f"{quoted(decision)} is not a decision; there are {', '.join(FINDINGS)}")
-    if len(note) > MAX_NOTE_CHARACTERS:
-        raise InputError(f"a note has at most {MAX_NOTE_CHARACTERS:,} characters")
     finding, review = FINDINGS[decision], _unchanged(book, review_id, seen)
     case_type = parse_confirmed_type(case_type) if finding == Finding.CASE else ""
-    now_ms = _stream_time_ms(book)
+    alerts, now_ms = _chosen(review, finding, only), book.stream_time_ms()
     verdicts = [
-        (Verdict(alert.id, finding, case_type, max(now_ms, alert.time_ms), alert.time_ms, None), alert.record)
-        for alert in _chosen(review, finding, only)
+        Verdict(each.id, finding, case_type, max(now_ms, each.time_ms), each.time_ms, None) for each in alerts
     ]
-    messages = [case_message(*each, by[:MAX_NAME_CHARACTERS], note.strip()) for each in verdicts]
+    messages = [
+        case_message(verdict, alert.record, by, note) for verdict, alert in zip(verdicts, alerts, strict=True)
+    ]
     with _writing(book, time.monotonic() + timeout_s) as writer:
         offsets = writer.send(messages)
         book.add(verdicts=writer.verdicts_between(book.cases_read_to, offsets[0]))
         _unchanged(book, review_id, seen)
         writer.commit()
-        book.add(verdicts=map(_as_read, offsets, messages, verdicts))
+        book.add(verdicts=map(_as_read, offsets, messages, verdicts, alerts))
     return book.review(review_id) or review
 
 
-def _as_read(offset: int, message: Outgoing, sent: tuple[Verdict, HeldRecord | None]) -> GivenVerdict:
-    verdict, record = sent
+def _as_read(offset: int, message: Outgoing, verdict: Verdict, alert: Alert) -> GivenVerdict:
     texts = {
         name: value if isinstance(value, str) else value.decode(errors="replace")
         for name, value in message.headers.items()
     }
-    return given_verdict(offset, texts, verdict, record.details if record else None)
+    return given_verdict(offset, texts, verdict, alert.amount if verdict.finding == Finding.CASE else None)
 
 
 def _unchanged(book: Book, review_id: str, seen: int) -> Review:
@@ -120,12 +115,6 @@ def _chosen(review: Review, finding: Finding, only: Collection[str] | None) -> l
         if alert.record is None:
             raise InputError(f"the alert {mask_cards(alert.id)} holds no record; use `ccrwatch label`")
     return list(alerts.values())
-
-
-def _stream_time_ms(book: Book) -> int:
-    """Now or, in a replay of the past, the latest alert's time and what has passed since it was raised."""
-    now_ms = int(time.time() * 1000)
-    return min(now_ms, max(each.time_ms + now_ms - each.raised_ms for each in book.alerts(-1)))
 
 
 @contextmanager
@@ -186,7 +175,7 @@ class _Writer:
         with Reader(self._book.cluster) as reader:
             (timer := Timer(self._left_s, reader.cancelled.set)).start()
             try:
-                return VerdictSource(reader, Recipes(reader)).read(range(start, stop))
+                return VerdictSource(reader, self._book.recipes).read(range(start, stop))
             finally:
                 timer.cancel()
 

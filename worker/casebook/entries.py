@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from ccrwatch.ingest.privacy import mask_cards
+from ccrwatch.ingest.context import shown_context
 from ccrwatch.ingest.verdict import Finding
-from ccrwatch.worker.kafka.messages.cases import HeldRecord
+from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS, HeldRecord
 from ccrwatch.worker.kafka.messages.events import Event, unpack_event
 
 NO_VERDICT = -1  # the version of a review that has had none
@@ -61,15 +60,17 @@ class Alert(NamedTuple):
         )
 
     @property
+    def order(self) -> tuple[int, str]:
+        return self.time_ms, self.id
+
+    @property
     def is_repeat(self) -> bool:
         return self.review != self.id
 
     @property
     def event(self) -> Event:
         """Unpacked anew on each use, and without its bytes: `reasons`, `baseline`, `model` and the rest."""
-        event = unpack_event(self.packed) or {}
-        shown = {name: value for name, value in event.items() if name not in ("record", "details")}
-        return shown | ({"context": masked(_map(event["context"]))} if "context" in event else {})
+        return without_bytes(unpack_event(self.packed) or {})
 
     @property
     def context(self) -> dict[str, Any]:
@@ -78,10 +79,10 @@ class Alert(NamedTuple):
     @property
     def record(self) -> HeldRecord | None:
         event = unpack_event(self.packed) or {}
-        record, details, context = event.get("record"), event.get("details"), self.context
+        record, details, context = event.get("record"), event.get("details"), event.get("context")
         if not isinstance(record, bytes):
             return None
-        header = json.dumps(context, default=str).encode() if context else None
+        header = json.dumps(context, ensure_ascii=False, default=str).encode() if context else None
         return HeldRecord(record, self.recipe, header, details if isinstance(details, bytes) else None)
 
 
@@ -93,17 +94,17 @@ class GivenVerdict(NamedTuple):
     by: str  # empty if its writer gave no name
     given_ms: int  # by the wall clock
     note: str
-    time_ms: int  # the record's; a withdrawal may have LONG_AGO_MS
+    time_ms: int  # the record's, if it has one
+    amount: float | None  # of a case, if its record's headers give it
     context_json: str
-    details: bytes | None
-    recipe: str
+
+    @property
+    def has_record(self) -> bool:
+        return self.time_ms != LONG_AGO_MS
 
     @property
     def context(self) -> dict[str, Any]:
-        try:
-            return masked(_map(json.loads(self.context_json or "{}")))
-        except (ValueError, RecursionError):
-            return {}
+        return shown_context(self.context_json.encode())
 
 
 class Review(NamedTuple):
@@ -124,9 +125,9 @@ class Review(NamedTuple):
     def of(review_id: str, alerts: tuple[Alert, ...], verdicts: tuple[GivenVerdict, ...]) -> Review:
         """It is fraud if any of its alerts is, and else genuine once the first is."""
         if len(alerts) > 1:
-            alerts = tuple(sorted(alerts, key=lambda alert: (alert.id != review_id, alert)))
+            alerts = tuple(sorted(alerts, key=lambda alert: (alert.id != review_id, alert.order)))
         first, state, verdict = alerts[0], State.OPEN, None
-        for each in standing(verdicts).values():
+        for each in standing(verdicts).values() if verdicts else ():
             if each.finding == Finding.CASE:
                 state, verdict = State.FRAUD, each
             elif each.id == first.id and state == State.OPEN:
@@ -168,13 +169,8 @@ def standing(verdicts: tuple[GivenVerdict, ...]) -> dict[str, GivenVerdict]:
     return latest
 
 
-def masked(context: Mapping[str, Any]) -> dict[str, Any]:
-    """A bank's own producer may have put a card number in a context, as text or as a number."""
-    shown = {str(name): (value, mask_cards(str(value))) for name, value in context.items()}
-    return {
-        name: value if text == str(value) or (isinstance(value, float) and value % 1) else text
-        for name, (value, text) in shown.items()
-    }
+def without_bytes(event: Event) -> Event:
+    return {name: value for name, value in event.items() if name not in ("record", "details")}
 
 
 def _map(value: object) -> dict[str, Any]:

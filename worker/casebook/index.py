@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
+from itertools import repeat
+from operator import contains
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
+from ccrwatch.ingest.jit import Flags
 from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.worker.casebook.entries import Alert, GivenVerdict, Review, State, standing
 
-_FEW_CHANGES = 500  # more, and sorting anew is quicker than moving each
+_STATES = {state: code for code, state in enumerate(State)}
+_ROW = np.dtype([("value", "f8"), ("time_ms", "f8"), ("state", "i1"), ("case_type", "i4")])
 
 
 class Query(NamedTuple):
@@ -37,98 +42,105 @@ class Totals(NamedTuple):
 
 
 class Index:
-    """Adding an alert or a verdict a second time changes nothing."""
+    """Each review has a row in a table for filters and ranking. What is added twice counts once."""
 
     def __init__(self) -> None:
-        self.reviews: dict[str, Review] = {}
+        self.reviews: list[Review] = []  # by row
         self.alerts: list[Alert] = []  # in order of arrival
         self.verdicts: dict[str, tuple[GivenVerdict, ...]] = {}  # by id, whether or not it raised an alert
+        self._table = np.zeros(0, _ROW)
+        self._words: list[str] = []
+        self._rows: dict[str, int] = {}  # by the review's id
+        self._rows_by_rule: dict[str, list[int]] = {}
+        self._case_types = {"": 0}  # their codes in the table
         self._by_id: dict[str, tuple[Alert, ...]] = {}
         self._by_entity: dict[str, list[Alert]] = {}
-        self._ranked: list[Review] = []
-        self._states: Counter[State] = Counter()
-        self._rules: set[str] = set()
-        self._case_types: set[str] = set()
 
     def add(self, alerts: Iterable[Alert], verdicts: Iterable[GivenVerdict]) -> bool:
         """True if any was new."""
         changed: dict[str, list[Alert]] = {}  # each review's new alerts
-        has_news = False
+        has_new_verdict = False
         for alert in alerts:
             known = self._by_id.get(alert.id, ())
-            if not known or all(each[:3] != alert[:3] for each in known):
+            if not known or all(each.place != alert.place or each.time_ms != alert.time_ms for each in known):
                 self._by_id[alert.id] = (*known, alert)
                 self.alerts.append(alert)
-                self._rules.add(alert.rule)
                 changed.setdefault(alert.review, []).append(alert)
                 if alert.entity:
                     self._by_entity.setdefault(alert.entity, []).append(alert)
         for verdict in verdicts:
-            if verdict.offset not in [each.offset for each in self.verdicts.get(verdict.id, ())]:
-                self.verdicts[verdict.id] = tuple(sorted((*self.verdicts.get(verdict.id, ()), verdict)))
-                self._case_types.add(verdict.case_type)
-                has_news = True
+            given = self.verdicts.get(verdict.id, ())
+            if not given or all(each.offset != verdict.offset for each in given):
+                self.verdicts[verdict.id], has_new_verdict = tuple(sorted((*given, verdict))), True
                 for alert in self._by_id.get(verdict.id, ()):
                     changed.setdefault(alert.review, [])
-        for review_id, added in changed.items():
-            self._renew(review_id, added, is_ranked=len(changed) <= _FEW_CHANGES)
-        if len(changed) > _FEW_CHANGES:
-            self._ranked = sorted(self.reviews.values(), key=_rank)
-        return has_news or bool(changed)
+        self._tabulate([self._renew(review_id, added) for review_id, added in changed.items()])
+        return has_new_verdict or bool(changed)
 
     def find(self, query: Query, zone: str, start: int, most: int) -> Found:
-        found = self._ranked
-        if query.day:
-            first_ms, next_ms = (_midnight_ms(query.day, days, zone) for days in (0, 1))
-            found = [each for each in found if first_ms <= each.time_ms < next_ms]
-        if rule := query.rule:
-            found = [each for each in found if rule in each.rules]
-        if typed := query.search.strip().lower():
-            # A context holds a card by its last digits, and an analyst may paste the whole number.
-            shown = mask_cards(typed)
-            found = [
-                each for each in found if typed in each.words or (shown != typed and shown in each.words)
-            ]
-        if state := query.state and State(query.state):
-            found = [each for each in found if each.state is state]
-        if case_type := query.case_type.strip().upper():
-            found = [each for each in found if each.verdict and each.verdict.case_type == case_type]
-        return Found(found[start : start + most], len(found))
+        rows = np.flatnonzero(self._matches(query, zone))
+        total, values, wanted = len(rows), self._table["value"], start + most
+        if 0 < wanted < total:
+            rows = rows[values[rows] >= np.partition(values[rows], -wanted)[-wanted]]
+        rows = rows[np.lexsort((-self._table["time_ms"][rows], -values[rows]))]
+        return Found([self.reviews[row] for row in rows[start:wanted].tolist()], total)
 
     def review_of(self, record_id: str) -> Review | None:
         alerts = self._by_id.get(record_id)
-        return self.reviews.get(record_id) or (self.reviews[alerts[-1].review] if alerts else None)
+        row = self._rows.get(alerts[-1].review if alerts else record_id)
+        return None if row is None else self.reviews[row]
 
     def timeline(self, entity: str) -> list[tuple[Alert, GivenVerdict | None]]:
-        return [(alert, self.standing(alert.id)) for alert in sorted(self._by_entity.get(entity, ()))]
+        alerts = sorted(self._by_entity.get(entity, ()), key=lambda alert: alert.order)
+        return [(alert, self.standing(alert.id)) for alert in alerts]
 
     def standing(self, record_id: str) -> GivenVerdict | None:
         return standing(self.verdicts.get(record_id, ())).get(record_id)
 
     def totals(self) -> Totals:
-        return Totals(self._states.copy(), sorted(self._rules - {""}), sorted(self._case_types - {""}))
+        counts = np.bincount(self._table["state"][: len(self.reviews)], minlength=len(State)).tolist()
+        states = Counter(dict(zip(State, counts, strict=True)))
+        return Totals(states, sorted(self._rows_by_rule), sorted(filter(None, self._case_types)))
 
-    def _renew(self, review_id: str, added: list[Alert], is_ranked: bool) -> None:
-        was = self.reviews.get(review_id)
-        alerts = (*(was.alerts if was else ()), *added)
+    def _matches(self, query: Query, zone: str) -> Flags:
+        table = self._table[: len(self.reviews)]
+        matches = np.ones(len(table), np.bool_)
+        if query.state:
+            matches &= table["state"] == _STATES[query.state]
+        if query.day:
+            first, last = (datetime.combine(query.day, each, ZoneInfo(zone)) for each in (time.min, time.max))
+            matches &= table["time_ms"] >= first.timestamp() * 1000
+            matches &= table["time_ms"] < round(last.replace(fold=1).timestamp()) * 1000
+        if query.rule:
+            matches &= np.isin(np.arange(len(table)), self._rows_by_rule.get(query.rule, []))
+        if case_type := query.case_type.strip().upper():
+            matches &= table["case_type"] == self._case_types.get(case_type, -1)
+        if typed := query.search.strip().lower():
+            # A context holds a card by its last digits, and an analyst may paste the whole number.
+            found = [map(contains, self._words, repeat(each)) for each in {typed, mask_cards(typed)}]
+            matches &= np.any([np.fromiter(each, np.bool_, len(table)) for each in found], axis=0)
+        return matches
+
+    def _renew(self, review_id: str, added: list[Alert]) -> int:
+        row = self._rows.setdefault(review_id, len(self.reviews))
+        was = self.reviews[row] if row < len(self.reviews) else None
+        alerts = (*was.alerts, *added) if was else tuple(added)
         verdicts = self.verdicts.get(alerts[0].id, ())
         if len(alerts) > 1:
             ids = {alert.id for alert in alerts}
             verdicts = tuple(sorted(verdict for each in ids for verdict in self.verdicts.get(each, ())))
-        self.reviews[review_id] = review = Review.of(review_id, alerts, verdicts)
-        self._states[review.state] += 1
-        if was:
-            self._states[was.state] -= 1
-        if is_ranked:
-            if was:
-                del self._ranked[bisect_left(self._ranked, _rank(was), key=_rank)]
-            insort(self._ranked, review, key=_rank)
+        review = Review.of(review_id, alerts, verdicts)
+        self.reviews[row : row + 1], self._words[row : row + 1] = [review], [review.words]
+        for rule in review.rules:
+            if not was or rule not in was.rules:
+                self._rows_by_rule.setdefault(rule, []).append(row)
+        return row
 
-
-def _rank(review: Review) -> tuple[float, int, str]:
-    return -review.value, -review.time_ms, review.id
-
-
-def _midnight_ms(day: date, days_later: int, zone: str) -> int:
-    day = min(day, date.max - timedelta(2)) + timedelta(days_later)
-    return int(datetime.combine(day, time(), ZoneInfo(zone)).timestamp() * 1000)
+    def _tabulate(self, rows: list[int]) -> None:
+        if len(self._table) < len(self.reviews):
+            self._table = np.concatenate([self._table, np.zeros(len(self.reviews), _ROW)])
+        codes, cells = self._case_types, []
+        for review in map(self.reviews.__getitem__, rows):
+            case_type = codes.setdefault(review.verdict.case_type, len(codes)) if review.verdict else 0
+            cells.append((review.value, review.time_ms, _STATES[review.state], case_type))
+        self._table[rows] = np.array(cells, _ROW)

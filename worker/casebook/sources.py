@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -10,22 +12,26 @@ from confluent_kafka import Message
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.times import parse_time_ms
-from ccrwatch.ingest.verdict import Verdict
+from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.casebook.entries import Alert, GivenVerdict
 from ccrwatch.worker.kafka.messages.cases import is_whole, parse_cases, raw_header, stated_verdict
+from ccrwatch.worker.kafka.messages.events import unpack_event
 from ccrwatch.worker.kafka.messages.flagged import COPIED_KEY, Copied
 from ccrwatch.worker.kafka.reader import Reader, headers_of, offset_of
 from ccrwatch.worker.kafka.recipes import Recipes
+
+_OVERLAP_MS = 300_000  # in a rolling upgrade, an old worker may outlive the first alert of a new one
+_FIRST_OFFSETS = 64  # enough to pass a few markers
 
 
 class AlertSource:
     """The flagged topic, and those alerts of an earlier release that `init` has not copied to it."""
 
-    def __init__(self, reader: Reader, recipes: Recipes) -> None:
+    def __init__(self, reader: Reader, recipes: Recipes, offset: int = 0) -> None:
         self.copied: Copied | None = None
-        self.first_raised_ms: int | None = None  # when a scorer first wrote to the flagged topic
+        self._first_raised_ms: int | None = None  # when a scorer first wrote to the flagged topic
         self._reader, self._recipes, self._topics = reader, recipes, reader.cluster.topics
-        self._read_to = 0
+        self._read_to = offset
         self._has_read_earlier = False
 
     def flagged(self, is_patient: bool = True) -> Iterator[Alert]:
@@ -37,32 +43,42 @@ class AlertSource:
             headers, raised_ms = headers_of(message), message.timestamp()[1]
             if headers.get("raised-ms", "").isdecimal():
                 raised_ms = int(headers["raised-ms"][:18])
-            elif self.first_raised_ms is None:
-                self.first_raised_ms = raised_ms
+            elif self._first_raised_ms is None:
+                self._first_raised_ms = raised_ms
             if alert := Alert.of(message.value(), headers.get("recipe", ""), raised_ms):
                 yield alert
         self._read_to = span.stop
 
-    def earlier(self) -> Iterator[Alert]:
+    def earlier(self, is_patient: bool = True) -> Iterator[Alert]:
         """Those between the last copy and the first alert of today's workers. Read `flagged` first."""
         if self.copied is None or self._has_read_earlier:
             return
-        topic, spans = self._topics.alerts, self._reader.cluster.spans(self._topics.alerts)
+        topic = self._topics.alerts
+        spans = self._reader.decided_spans(topic) if is_patient else self._reader.cluster.spans(topic)
         stops = {each: span.stop for each, span in spans.items()}
-        if self.first_raised_ms is not None:
-            stops = self._reader.cluster.offsets_at(topic, spans, self.first_raised_ms)
+        if self._first_raised_ms is not None:
+            stops = self._reader.cluster.offsets_at(topic, spans, self._first_raised_ms + _OVERLAP_MS)
         unread = {
             each: range(max(span.start, self.copied.offsets.get(each, 0)), stops[each])
             for each, span in spans.items()
         }
-        by_model = self._recipes.catch_up().by_model if any(unread.values()) else {}
+        by_model = self._recipes.by_model
         for _, messages in self._reader.read(topic, unread):
             for message in messages:
                 value = message.value() or b""
                 if b"reasons" in value and (alert := Alert.of(value, "", message.timestamp()[1])):
                     yield alert._replace(recipe=by_model.get(alert.event.get("model", ""), ""))
         self.copied = Copied({each: max(span.start, span.stop) for each, span in unread.items()})
-        self._has_read_earlier = self.first_raised_ms is not None
+        self._has_read_earlier = time.time() * 1000 > (self._first_raised_ms or math.inf) + _OVERLAP_MS
+
+    def first_scored_ms(self) -> int | None:
+        """The time of the first record whose event is kept, if every alert since then is kept too."""
+        cluster, topic = self._reader.cluster, self._topics.alerts
+        if cluster.starts(self._topics.flagged, [0])[0]:
+            return None
+        spans = {each: span[:_FIRST_OFFSETS] for each, span in cluster.spans(topic).items()}
+        firsts = (unpack_event(messages[0].value()) for _, messages in self._reader.read(topic, spans))
+        return min((event["time"] for event in firsts if event), default=None)
 
 
 class VerdictSource:
@@ -74,27 +90,56 @@ class VerdictSource:
 
     def read(self, span: range) -> list[GivenVerdict]:
         """In order, without the messages that the learner would skip as bad."""
-        given, others = [], []
-        for message in self._reader.messages(self._topic, 0, span):
-            headers = headers_of(message)
-            with suppress(InputError):
-                if is_whole(stated := stated_verdict(message, headers)):
-                    given.append(_given(message, headers, stated))
-                else:
-                    others.append(message)
-        for form in self._recipes.catch_up().latest_first() if others else []:
-            cases = list(zip(others, parse_cases(others, *form), strict=True))
-            given += [_given(each, headers_of(each), case.verdict) for each, case in cases if case.verdict]
-            others = [each for each, case in cases if not case.verdict]
+        given = []
+        for _, messages in self._reader.read(self._topic, {0: span}):
+            sound = self._sound(messages)
+            amounts = self._amounts([each for each in sound if each[2].finding == Finding.CASE])
+            for message, headers, verdict in sound:
+                offset, published_ms = offset_of(message), message.timestamp()[1]
+                given.append(given_verdict(offset, headers, verdict, amounts.get(offset), published_ms))
         return sorted(given)
+
+    def _sound(self, messages: list[Message]) -> list[tuple[Message, dict[str, str], Verdict]]:
+        sound, others = [], []
+        for message in messages:
+            headers = headers_of(message)
+            try:
+                stated = stated_verdict(message, headers)
+            except InputError:
+                continue
+            if is_whole(stated):
+                sound.append((message, headers, stated))
+            else:
+                others.append(message)
+        for form in self._recipes.latest_first() if others else []:
+            cases = list(zip(others, parse_cases(others, form.layout, form.features), strict=True))
+            sound += [(each, headers_of(each), case.verdict) for each, case in cases if case.verdict]
+            others = [each for each, case in cases if not case.verdict]
+        return sound
+
+    def _amounts(self, cases: list[tuple[Message, dict[str, str], Verdict]]) -> dict[int, float]:
+        """By offset."""
+        by_recipe: dict[str, list[Message]] = {}
+        for message, headers, _ in cases:
+            if "details" in headers or "context" in headers:
+                by_recipe.setdefault(headers.get("recipe", self._recipes.latest), []).append(message)
+        amounts = {}
+        for name, messages in by_recipe.items():
+            if (form := self._recipes.forms.get(name)) and form.headers:
+                raw = ([raw_header(each, header) for each in messages] for header in ("context", "details"))
+                amounts |= zip(
+                    map(offset_of, messages), form.headers.read(*raw).amounts.tolist(), strict=True
+                )
+        return {offset: amount for offset, amount in amounts.items() if math.isfinite(amount)}
 
 
 def given_verdict(
-    offset: int, headers: Mapping[str, str], verdict: Verdict, details: bytes | None, published_ms: int = 0
+    offset: int, headers: Mapping[str, str], verdict: Verdict, amount: float | None, published_ms: int = 0
 ) -> GivenVerdict:
     given_ms = published_ms
-    with suppress(InputError, KeyError):
-        given_ms = parse_time_ms(headers["given-at"])
+    if "given-at" in headers:
+        with suppress(InputError):
+            given_ms = parse_time_ms(headers["given-at"])
     return GivenVerdict(
         offset,
         verdict.id,
@@ -104,15 +149,9 @@ def given_verdict(
         given_ms,
         mask_cards(headers["note"]) if "note" in headers else "",
         verdict.time_ms,
+        amount,
         headers.get("context", ""),
-        details,
-        headers.get("recipe", ""),
     )
-
-
-def _given(message: Message, headers: dict[str, str], verdict: Verdict) -> GivenVerdict:
-    details = raw_header(message, "details") if "details" in headers else None
-    return given_verdict(offset_of(message), headers, verdict, details, message.timestamp()[1])
 
 
 def _unread(reader: Reader, topic: str, offset: int, is_patient: bool) -> range:

@@ -32,7 +32,9 @@ _SECTIONS = {
         "publish": "Send .ccr files, or a table as JSON events.",
         "run": "Score and learn as a member of the consumer group.",
         "label": "Confirm, clear or withdraw cases.",
-        "alerts": "Show alerts and their reasons.",
+        "alerts": "List alerts, with their reasons and verdicts.",
+        "show": "Show all that is known of one alert.",
+        "report": "Say what was really caught and missed.",
     },
     "operations": {
         "status": "Show members, lag, model and snapshots.",

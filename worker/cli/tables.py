@@ -21,6 +21,9 @@ format_option = click.option(
     default="table",
     help="json is one object a line.",
 )
+text_or_json_option = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"], case_sensitive=False), default="text"
+)
 
 
 def print_rows(rows: Iterable[Row], columns: Sequence[str], output_format: str) -> None:

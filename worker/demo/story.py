@@ -22,7 +22,8 @@ from ccrwatch.model.learners.boosted.fitting import fit
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
-from ccrwatch.worker.admin.labelling import case_file_records, publish_verdicts
+from ccrwatch.worker.admin.labelling import publish_verdicts
+from ccrwatch.worker.admin.past_records import case_file_records
 from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.jobs.fitting import build_model
 from ccrwatch.worker.jobs.training import Selection, load_history
@@ -103,7 +104,7 @@ class Story:
             records = case_file_records(
                 Batch(ids, np.array([each.time_ms for each in verdicts]), codes), self.model
             )
-            publish_verdicts(self.cluster.settings, verdicts, records, self.model.layout.recipe)
+            publish_verdicts(self.cluster.settings, verdicts, records)
 
     def _await_alerts(self, log: EventLog, records: int) -> dict[str, Event]:
         """The mock keeps only a few megabytes, so the next day waits until this one is scored."""

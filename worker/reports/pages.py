@@ -8,6 +8,7 @@ from ccrwatch.worker.reports import words
 _SHOWN = (
     words.amount,
     words.counted,
+    words.duration,
     words.money,
     words.percent,
     words.share_of,

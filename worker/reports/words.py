@@ -21,6 +21,14 @@ def money(total: float | None) -> str:
     return NOTHING if total is None else f"{total:,.{0 if abs(total) >= 1000 or total % 1 == 0 else 2}f}"
 
 
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are two."""
+    for unit, length_s in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds / length_s:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

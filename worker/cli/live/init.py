@@ -11,6 +11,7 @@ from ccrwatch.worker.admin.creation import (
     create_topics,
     topic_warnings,
 )
+from ccrwatch.worker.admin.earlier_alerts import copy_earlier_alerts
 from ccrwatch.worker.admin.starting import name_event_source, parse_start, start_scorers_at
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.kafka.cluster import Cluster
@@ -64,6 +65,8 @@ def command(
     for line in create_topics(cluster, partitions, replicas, retention_ms, label_delay_ms, events):
         click.echo(line)
     check_topics(cluster)
+    for line in copy_earlier_alerts(cluster):
+        click.echo(line)
     warnings = list(topic_warnings(cluster, label_delay_ms))
     if events or start_empty or has_history(cluster):
         warnings += name_event_source(cluster, events, start_at, start_empty)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
+import msgspec
 from confluent_kafka import Message
 
 from ccrwatch.ingest.ccr.layout import Layout
+from ccrwatch.ingest.context import shown_context
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels.labels import MAX_CASE_TYPE_CHARACTERS, NOT_A_CASE
 from ccrwatch.ingest.privacy import mask_cards
@@ -16,9 +18,11 @@ from ccrwatch.ingest.times import format_time, parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.messages.records import parse_records
-from ccrwatch.worker.kafka.reader import headers_of, offset_of
+from ccrwatch.worker.kafka.reader import headers_of, offset_of, raw_headers_of
 
 LONG_AGO_MS = -(2**62)
+MAX_NOTE_CHARACTERS = 2000
+MAX_NAME_CHARACTERS = 200
 
 
 class Case(NamedTuple):
@@ -40,17 +44,19 @@ class HeldRecord(NamedTuple):
 
 
 def case_message(verdict: Verdict, record: HeldRecord | None, by: str = "", note: str = "") -> Outgoing:
+    if len(note) > MAX_NOTE_CHARACTERS:
+        raise InputError(f"a note has at most {MAX_NOTE_CHARACTERS:,} characters")
     headers: dict[str, str | bytes | None] = {
         "verdict": verdict.finding.value,
         "case-type": verdict.case_type,
         "labelled-at": format_time(verdict.labelled_at_ms),
         "given-at": format_time(int(time.time() * 1000)),
-        "by": mask_cards(by),
-        "note": mask_cards(note),
+        "by": mask_cards(by.strip())[:MAX_NAME_CHARACTERS],
+        "note": mask_cards(note.strip()),
     }
     if record:
         headers |= {"record-time": format_time(verdict.time_ms), "recipe": record.recipe}
-        headers |= {"context": record.context, "details": record.details}
+        headers |= {"context": _masked(record.context), "details": record.details}
     filled = {name: value for name, value in headers.items() if value}
     return Outgoing(verdict.id.encode(), record.value if record else None, filled)
 
@@ -114,6 +120,11 @@ def is_whole(stated: Verdict) -> bool:
     return bool(stated.id) and (stated.finding == Finding.WITHDRAWN or stated.time_ms != LONG_AGO_MS)
 
 
+def _masked(context: bytes | None) -> bytes | None:
+    """A bank's own producer may have left a card number whole."""
+    return msgspec.json.encode(shown) if (shown := shown_context(context)) else None
+
+
 def _time_ms(headers: Mapping[str, str], name: str) -> int:
     try:
         return parse_time_ms(headers[name]) if headers.get(name, "").strip() else LONG_AGO_MS
@@ -122,5 +133,4 @@ def _time_ms(headers: Mapping[str, str], name: str) -> int:
 
 
 def raw_header(message: Message, name: str) -> bytes | None:
-    """Only after `headers_of`, which makes a message's headers safe to touch."""
-    return dict(cast(list[tuple[str, bytes | None]], message.headers() or [])).get(name)
+    return raw_headers_of(message).get(name)

@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.worker.monitoring.monitor import SCORE_BUCKETS, counter
 from ccrwatch.worker.stages.learner.learning import Learning
+from ccrwatch.worker.stages.learner.review_metrics import ReviewMetrics
 
 _SUMMARY_EVERY_S = 5.0
 _HELP = {
@@ -30,6 +31,7 @@ class LearnerMetrics:
         self._case_scores = Histogram("ccrwatch_case_score", text, buckets=SCORE_BUCKETS, registry=registry)
         self._values: dict[str, float] = {}
         self._summarised_at = 0.0
+        self.reviews = ReviewMetrics(registry)
         registry.register(self)
 
     def committed(self, learning: Learning) -> None:
@@ -56,6 +58,7 @@ class LearnerMetrics:
 
     def forget(self) -> None:
         self._values = {}
+        self.reviews.stop()
 
     def collect(self) -> Iterator[Metric]:
         for name, value in self._values.items():

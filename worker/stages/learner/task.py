@@ -45,7 +45,7 @@ class LearnerTask(Task):
     ) -> None:
         self.outbox, self.is_active = Outbox(), True
         self._live, self._shadow = Learning(restored.live, cluster), ShadowLearning(restored.shadow, cluster)
-        self._settings, self._topics = cluster.settings, cluster.topics
+        self._cluster, self._settings, self._topics = cluster, cluster.settings, cluster.topics
         self._lineup, self._latest_lineup, self._metrics = restored.lineup, lineup, metrics
         self._catching_up_to, self._cases_reached = restored.live.bookmark, restored.live.cases_reached
         self._needs_heir = False  # a restore finds it, in the background
@@ -110,6 +110,7 @@ class LearnerTask(Task):
 
     def committed(self) -> None:
         self._metrics.committed(self._live)
+        self._metrics.reviews.start(self._cluster)
         self._live.news = News()
 
     def close(self) -> None:
