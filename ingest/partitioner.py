@@ -4,11 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrwatch.ingest.batch import id_bytes
-from ccrwatch.ingest.jit import Bytes, Ints, kernel
+from ccrwatch.ingest.jit import Bytes, Ints, Keys, kernel
 
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995
 _WORD = 0xFFFFFFFF
+
+
+def record_keys(ids: NDArray[np.bytes_], entities: Keys) -> NDArray[np.bytes_]:
+    """The first entity's hash in hexadecimal, so that one scorer sees all its alerts; or else the id."""
+    if not entities.any():
+        return ids
+    return np.where(entities == 0, ids, np.frombuffer(entities.astype(">u8").tobytes().hex().encode(), "S16"))
 
 
 def partitions_of(ids: NDArray[np.bytes_], partitions: int) -> Ints:

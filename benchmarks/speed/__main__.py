@@ -9,7 +9,7 @@ from benchmarks.processes import ONE_THREAD
 
 os.environ |= ONE_THREAD  # before numpy starts its threads
 
-from benchmarks.speed import fitting, learner, learning, responsiveness, scoring, tables, throughput
+from benchmarks.speed import fitting, learner, learning, responsiveness, scoring, tables, throughput, trying
 from benchmarks.speed.banks import Banks
 from tests.kafka.broker import Broker
 
@@ -18,6 +18,7 @@ OFFLINE = {
     "fit": fitting.compare,
     "tables": tables.compare,
     "score": scoring.compare,
+    "try": trying.compare,
 }
 LIVE = {
     "throughput": throughput.compare,

@@ -1,6 +1,7 @@
 """Tables to a raw topic and back."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.reader import Reader
 from tests.commands import ccrwatch
 
 ROWS = 1500
@@ -82,3 +86,20 @@ def test_a_published_table_is_backtested_and_dumped_as_itself(deploy, table):
 def test_a_table_needs_a_raw_topic_to_go_to(deploy, tmp_path):
     (path := tmp_path / "t.csv").write_text("id,time\na,2025-01-01\n")
     assert "init --events" in deploy().ccrwatch("publish", path, fails=True).stderr
+
+
+def test_a_later_recipe_takes_the_deployments_salt(deploy, table):
+    deployment = deploy(partitions=0)
+    deployment.ccrwatch("init", "--events", f"{deployment.name}.raw")
+    deployment.ccrwatch("promote", "model")
+    first = read_model(Path("model"))
+    Path("later.json").write_text(replace(first.recipe, salt="another").to_json())
+    Path("rules.toml").write_text('[[rule]]\nname = "a"\nnever = "shop == \'a\'"')
+    options = "--recipe", "later.json", "--labels", "labels.csv", "--rules", "rules.toml"
+    ccrwatch("fit", "t.parquet", *options, "-o", "later")
+    assert "give --rules again" in deployment.ccrwatch("promote", "later", fails=True).stderr
+    deployment.ccrwatch("promote", "later", "--rules", "rules.toml")
+    with Reader(deployment.cluster) as reader:
+        live = Feeds(reader).live_model()
+    assert live.recipe == first.recipe
+    assert live.policy.rules.names == ["a"]

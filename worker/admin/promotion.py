@@ -15,6 +15,7 @@ from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.admin.latest_input import latest_messages, parse_runs
 from ccrwatch.worker.admin.trial import Contender, try_model
+from ccrwatch.worker.jobs.model_files import with_live_salt
 from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from ccrwatch.worker.kafka.feeds import (
@@ -50,10 +51,12 @@ def promote_model(
 ) -> Promoted:
     """The file of the live model or of the shadow keeps that one's learner, unless `anew`."""
     is_plain = options == PolicyOptions() and frozen is None
-    policy, frozen = options.for_model(model), model.frozen if frozen is None else frozen
-    if (policy, frozen) != (model.policy, model.frozen):
-        model = replace(model, policy=policy, frozen=frozen)
     with promoting(settings) as feeds:
+        latest = feeds.latest_promotion()
+        model = with_live_salt(model, latest.model if latest else None, bool(options.rules))
+        policy, frozen = options.for_model(model), model.frozen if frozen is None else frozen
+        if (policy, frozen) != (model.policy, model.frozen):
+            model = replace(model, policy=policy, frozen=frozen)
         if shadow:
             return start_shadow(model, feeds, anew)
         live, beside, _ = feeds.lineup()

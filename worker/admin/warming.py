@@ -28,7 +28,8 @@ class Warming(NamedTuple):
 
 def warm(feeds: Feeds, table: Path, settings: Settings, model: Model | None = None) -> Warming:
     """For the live model's entities, or for those of one that is about to be promoted."""
-    stored, recipe = StoredHistory(feeds), event_recipe(model or feeds.live_model())
+    stored, live = StoredHistory(feeds), feeds.latest_promotion()
+    recipe = event_recipe(model or feeds.live_model()).salted_as(live.model.recipe if live else None)
     if recipe.history is None:
         raise InputError("the model's recipe has no entities, so there is no history to warm")
     lacking = kinds_without_history(recipe.history, filter(None, [stored.specification()]))

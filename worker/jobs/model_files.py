@@ -40,6 +40,19 @@ def with_recipe(model: Model, recipe: Recipe, name: str) -> Model:
     return model if model.recipe else replace(model, recipe_json=recipe.to_json())
 
 
+def with_live_salt(model: Model, live: Model | None, has_new_rules: bool = False) -> Model:
+    """A deployment keeps the salt of its first recipe with entities, so that later ones keep its history."""
+    recipe = model.recipe
+    if not (recipe and recipe.entities and live) or (salted := recipe.salted_as(live.recipe)) == recipe:
+        return model
+    policy = replace(model.policy, rules=None) if has_new_rules else model.policy
+    if policy.rules and policy.rules.text_columns:
+        raise InputError(
+            "the model's rules hold text hashed with another salt than the live one; give --rules again"
+        )
+    return replace(model, recipe_json=salted.to_json(), policy=policy)
+
+
 def describe_model(path: Path) -> str:
     return describe(read_model(path))
 

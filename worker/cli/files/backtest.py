@@ -56,7 +56,7 @@ output_options = options.together(
 @click.option(
     "--partitions",
     type=click.IntRange(1, MOST_PARTITIONS),
-    help="Spread the files' ids as `publish` does (1).",
+    help="Spread the records as they would be live (1).",
 )
 @click.option("--frozen", is_flag=True, help="Score without learning.")
 @click.option("--in-sample", is_flag=True, help="Also score the records in the training range.")

@@ -71,7 +71,8 @@ def _open_files(
     if not history.labels:
         labelling = replace(labelling, labels=_own_labels(source, labelling))
     start_ms = next((int(batch.times_ms[0]) for batch in source.batches(0)), None)
-    return Input(FileStream(source, options.partitions or 1), source.layout, labelling, places, start_ms)
+    stream = FileStream(source, options.partitions or 1, next(iter(models.values())))
+    return Input(stream, source.layout, labelling, places, start_ms)
 
 
 def _open_topic(

@@ -10,8 +10,9 @@ import numpy as np
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.jit import Flags, Ints
-from ccrwatch.ingest.partitioner import partitions_of
+from ccrwatch.ingest.partitioner import partitions_of, record_keys
 from ccrwatch.ingest.source import Source
+from ccrwatch.model.scoring.fitted import Model
 
 
 class Chunk(NamedTuple):
@@ -53,12 +54,13 @@ class Stream(Protocol):
 
 
 class FileStream:
-    def __init__(self, source: Source, partitions: int) -> None:
+    def __init__(self, source: Source, partitions: int, model: Model) -> None:
+        """Records are spread as they are live, by the first entity of `model` if it has one."""
         first, others = source.files[0].path, len(source.files) - 1
         self.name = f"{first} and {others:,} more" if others else str(first)
         self.partitions = partitions
         self.share_read = 0.0
-        self._source = source
+        self._source, self._model = source, model
 
     def chunks(self, features: int) -> Iterator[Chunk]:
         for batch in self._source.batches(features):
@@ -66,7 +68,8 @@ class FileStream:
             if self.partitions == 1:
                 yield Chunk(batch, np.zeros(len(batch), np.int64))
             else:
-                yield Chunk(batch, partitions_of(batch.ids, self.partitions))
+                keys = record_keys(batch.ids, self._model.entities_in(batch))
+                yield Chunk(batch, partitions_of(keys, self.partitions))
 
     def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
         if before := self._source.range.before(since_ms):

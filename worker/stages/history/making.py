@@ -5,7 +5,6 @@ from __future__ import annotations
 from itertools import repeat
 from typing import NamedTuple
 
-import numpy as np
 from confluent_kafka import Message
 
 from ccrwatch.ingest.batch import Batch
@@ -15,8 +14,9 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.events.fields import recipe_fields
 from ccrwatch.ingest.events.parser import EventParser
 from ccrwatch.ingest.events.registry import Registry
-from ccrwatch.ingest.history import EMPTY, History, Specification
+from ccrwatch.ingest.history import History, Specification
 from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.partitioner import record_keys
 from ccrwatch.ingest.recipe.encoder import Encoder
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.delimited import PLACE
@@ -106,12 +106,5 @@ class RecordMaker:
         )
 
     def _keys(self, batch: Batch) -> list[bytes]:
-        """The first entity's hash, so that one scorer sees all its alerts; or else the id."""
-        if batch.details is None or not self.recipe.entities:
-            ids: list[bytes] = batch.ids.tolist()
-            return ids
-        hashes = batch.details.hashes[:, 0]
-        keys: list[bytes] = np.frombuffer(hashes.astype(">u8").tobytes().hex().encode(), "S16").tolist()
-        for row in np.flatnonzero(hashes == EMPTY).tolist():
-            keys[row] = batch.ids[row].item()
+        keys: list[bytes] = record_keys(batch.ids, self.model.entities_in(batch)).tolist()
         return keys
