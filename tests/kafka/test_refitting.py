@@ -1,4 +1,4 @@
-"""The runbook's comparison of a new fit with the live model."""
+"""The manual's comparison of a new fit with the live model."""
 
 import json
 
