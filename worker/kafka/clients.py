@@ -83,11 +83,15 @@ def new_producer(settings: Settings, transactional_id: str | None = None, **own:
     return _create(Producer, settings, _PRODUCER | own)
 
 
+def partition_fetch_bytes(partitions: int) -> int:
+    """Each fetch takes a little of every partition, so that none runs far ahead of the others."""
+    return min(max(_FETCH_BYTES // partitions, 2**17), 2**20)
+
+
 def new_member(settings: Settings, partitions: int = 1) -> Consumer:
     """The one consumer of a worker that joins the group."""
     own = _CONSUMER | {"group.id": settings.name, "fetch.wait.max.ms": 200}
-    # Each fetch takes a little of every partition, so that none runs far ahead of the others.
-    own["max.partition.fetch.bytes"] = min(max(_FETCH_BYTES // partitions, 2**17), 2**20)
+    own["max.partition.fetch.bytes"] = partition_fetch_bytes(partitions)
     if settings.instance:
         own["client.id"] = f"{settings.name}-{settings.instance}"
     if settings.kafka.get("group.protocol") == "consumer":

@@ -7,22 +7,24 @@ from collections import deque
 from confluent_kafka import Message
 
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.clients import partition_fetch_bytes
 from ccrwatch.worker.kafka.messages.records import Parsed
 from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, new_ones, offset_of
 from ccrwatch.worker.stages.scorer.following import Following
 from ccrwatch.worker.stages.scorer.scoring import Scoring
 
-_MOST_BYTES = 2 * 2**20
+_MOST_FETCHES = 4
 _BYTES_BESIDE_VALUE = 300  # of a message in memory
 _WORTH_SCORING = MESSAGES_A_CALL * 3 // 4  # a batch costs about as much as a hundred of its records
 
 
 class Intake:
-    def __init__(self, scoring: Scoring, following: Following) -> None:
+    def __init__(self, scoring: Scoring, following: Following, partitions: int) -> None:
         self.next_offset = self._end = scoring.position.next_offset  # all before this has arrived
         self.is_full = self.is_behind = False
         self.waiting_at_ms: int | None = None  # the time of the record that waits for the learner
         self._scoring, self._following = scoring, following
+        self._most_bytes = _MOST_FETCHES * partition_fetch_bytes(partitions)
         self._runs: deque[list[Message]] = deque()
         self._messages = self._bytes = 0
         self._rest: tuple[Parsed, Model] | None = None  # of a batch, and the model that it was parsed for
@@ -81,4 +83,4 @@ class Intake:
     def _count(self, messages: list[Message], sign: int) -> None:
         self._messages += sign * len(messages)
         self._bytes += sign * len(messages) * (len(messages[0]) + _BYTES_BESIDE_VALUE)
-        self.is_full = self._bytes > _MOST_BYTES // (2 if self.is_full else 1)
+        self.is_full = self._bytes > self._most_bytes // (2 if self.is_full else 1)

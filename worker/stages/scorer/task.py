@@ -48,7 +48,11 @@ class ScorerTask(Task):
         self._position, self._partition = scoring.position, scoring.partition
         self._settings, self._topics = settings, settings.topics
         self._following, self._metrics = following, metrics
-        self.outbox, self._tally, self._intake = Outbox(), Tally(), Intake(scoring, following)
+        self.outbox, self._tally, self._intake = (
+            Outbox(),
+            Tally(),
+            Intake(scoring, following, view.partitions),
+        )
         self._shadow: ShadowScoring | None = None
         self._reported: tuple[int, bool, int | None] | None = None
         self._bookmarked: tuple[Checkpoint, Bookmark] | None = None
