@@ -40,14 +40,18 @@ class Parsed(NamedTuple):
     messages: list[Message]  # the batch's own
     refused: list[Refused]  # in order
 
-    def split(self, offset: int) -> tuple[Parsed, Parsed]:
-        """What lies before that offset, and the rest."""
-        row = int(self.offsets.searchsorted(offset))
-        refused = sum(offset_of(each.message) < offset for each in self.refused)
-        return (
-            Parsed(self.batch[:row], self.offsets[:row], self.messages[:row], self.refused[:refused]),
-            Parsed(self.batch[row:], self.offsets[row:], self.messages[row:], self.refused[refused:]),
-        )
+    def before(self, offset: int) -> Parsed:
+        rows = slice(int(self.offsets.searchsorted(offset)))
+        refused = [each for each in self.refused if offset_of(each.message) < offset]
+        return Parsed(self.batch[rows], self.offsets[rows], self.messages[rows], refused)
+
+
+def peek_times_ms(messages: list[Message], layout: Layout) -> Ints:
+    """Each message's time, with no look at the rest of it; 0 where it has none."""
+    width = layout.prefix_bytes
+    prefixes = np.array(list(map(Message.value, messages)), f"S{width}")
+    batch, faults = decode(prefixes.view(np.uint8).reshape(-1, width), layout, features=0)
+    return np.where(faults == 0, batch.times_ms, 0)
 
 
 def parse_for(model: Model, messages: list[Message]) -> Parsed:

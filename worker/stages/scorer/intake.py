@@ -6,14 +6,13 @@ from collections import deque
 
 from confluent_kafka import Message
 
-from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.clients import partition_fetch_bytes
-from ccrwatch.worker.kafka.messages.records import Parsed
+from ccrwatch.worker.kafka.messages.records import peek_times_ms
 from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, new_ones, offset_of
 from ccrwatch.worker.stages.scorer.following import Following
 from ccrwatch.worker.stages.scorer.scoring import Scoring
 
-_MOST_FETCHES = 4
+_MOST_FETCHES = 3
 _BYTES_BESIDE_VALUE = 300  # of a message in memory
 _WORTH_SCORING = MESSAGES_A_CALL * 3 // 4  # a batch costs about as much as a hundred of its records
 
@@ -27,10 +26,9 @@ class Intake:
         self._most_bytes = _MOST_FETCHES * partition_fetch_bytes(partitions)
         self._runs: deque[list[Message]] = deque()
         self._messages = self._bytes = 0
-        self._rest: tuple[Parsed, Model] | None = None  # of a batch, and the model that it was parsed for
 
     def __bool__(self) -> bool:
-        return bool(self._runs or self._rest)
+        return bool(self._runs)
 
     def add(self, messages: list[Message], end: int) -> None:
         if messages := new_ones(messages, self.next_offset):
@@ -39,46 +37,31 @@ class Intake:
             self.next_offset = offset_of(messages[-1]) + 1
         self._end = max(end, self.next_offset)
 
-    def take(self, is_urgent: bool) -> Parsed | None:
-        """The next records that may be scored. Unless it is urgent, a few wait for more."""
+    def take(self, is_urgent: bool) -> list[Message]:
+        """The next messages that may be scored. Unless it is urgent, a few wait for more."""
         if self.waiting_at_ms is not None and self.waiting_at_ms > self._following.horizon_ms:
-            return None
+            return []
         self.waiting_at_ms = None
         lag, backlog = self._end - self._scoring.position.next_offset, self._scoring.backlog_records
         self.is_behind = lag > backlog or (self.is_behind and (bool(self) or lag > backlog / 16))
-        if not (self._rest or self._messages >= (1 if is_urgent or self.is_full else _WORTH_SCORING)):
-            return None
-        parsed = self._parsed()
-        if not self.is_behind or (row := self._following.first_too_early(parsed.batch.times_ms)) is None:
-            return parsed
-        self.waiting_at_ms = parsed.batch.times_ms.item(row)
-        return self.cut(parsed, parsed.offsets.item(row))
-
-    def cut(self, parsed: Parsed, offset: int) -> Parsed:
-        """Returns what lies before the offset, and takes the rest back."""
-        if self._rest:
-            self._put_back(self._rest[0])
-        before, rest = parsed.split(offset)
-        self._rest = rest, self._scoring.model
-        return before
-
-    def _parsed(self) -> Parsed:
-        rest, self._rest = self._rest, None
-        if rest and rest[1] is self._scoring.model:
-            return rest[0]
-        if rest:
-            self._put_back(rest[0])
+        if self._messages < (1 if is_urgent or self.is_full else _WORTH_SCORING):
+            return []
         messages: list[Message] = []
         while self._runs and len(messages) < _WORTH_SCORING:
             self._count(self._runs[0], -1)
             messages += self._runs.popleft()
-        return self._scoring.parse(messages)
+        layout = self._scoring.model.layout
+        if self.is_behind and peek_times_ms(messages[-1:], layout)[0] > self._following.horizon_ms:
+            times_ms = peek_times_ms(messages, layout)
+            if (row := self._following.first_too_early(times_ms)) is not None:
+                self.waiting_at_ms = times_ms.item(row)
+                self.put_back(messages[row:])
+                return messages[:row]
+        return messages
 
-    def _put_back(self, parsed: Parsed) -> None:
-        self._runs.appendleft(
-            sorted([*parsed.messages, *(each.message for each in parsed.refused)], key=offset_of)
-        )
-        self._count(self._runs[0], 1)
+    def put_back(self, messages: list[Message]) -> None:
+        self._runs.appendleft(messages)
+        self._count(messages, 1)
 
     def _count(self, messages: list[Message], sign: int) -> None:
         self._messages += sign * len(messages)

@@ -139,11 +139,13 @@ class ScorerTask(Task):
 
     def _score_intake(self, is_urgent: bool) -> None:
         intake, position, started = self._intake, self._position, time.monotonic()
-        while not self.must_restore and (parsed := intake.take(is_urgent)) is not None:
+        while not self.must_restore and (messages := intake.take(is_urgent)):
+            parsed = self._scoring.parse(messages)
             if other_recipe := self._first_of_another_recipe(parsed):
-                parsed = intake.cut(parsed, other_recipe[0])
+                intake.put_back([each for each in messages if offset_of(each) >= other_recipe[0]])
+                parsed = parsed.before(other_recipe[0])
             if (last := self._end_of_a_long_dead_run(parsed)) is not None:
-                parsed, self.must_restore = parsed.split(last + 1)[0], True
+                parsed, self.must_restore = parsed.before(last + 1), True
             self._score(parsed)
             if other_recipe:
                 self._take_update(other_recipe[1])
