@@ -14,6 +14,7 @@ from ccrwatch.worker.kafka.messages.chunks import split
 from tests.kafka.deployment import wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import SAME_WORKER, Traffic
+from tests.kafka.test_history import model, payments, raw, send  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -260,3 +261,22 @@ def test_a_model_of_another_recipe_is_judged_by_its_fit_and_cannot_be_a_shadow(d
         in deployment.ccrwatch("promote", tmp_path / "random", fails=True).stderr
     )
     assert "trial passed: it has another recipe" in deployment.ccrwatch("promote", tmp_path / "sound").stdout
+
+
+def test_a_shadow_that_ranks_by_loss_is_compared_in_money(raw, payments, model):  # noqa: F811
+    (deployment, topic), events = raw(), payments.live
+    deployment.ccrwatch("promote", model, "--frozen", "--rank", "loss", "--shadow")
+    send(deployment, topic, events)
+    deployment.start(is_impatient=False)
+    deployment.drain_events(topic, len(events))
+    cases = read_labels([payments.labels]).by_id.keys() & {each["id"] for each in events}
+    deployment.ccrwatch("label", *cases)
+    (found,) = rows(deployment, "compare")
+    alerts = [each for each in deployment.events() if each["alert"]]
+    caught = {each["id"] for each in alerts if each["id"] in cases}
+    money = sum(abs(each["amount"]) for each in events if each["id"] in caught)
+    print(deployment.ccrwatch("compare").stdout, deployment.ccrwatch("models").stdout, deployment.ccrwatch("status").stdout, found, money, len(caught), len(alerts), sum(not each.get("repeat") for each in alerts))
+    assert found["live"]["raised"] == sum(not each.get("repeat") for each in alerts)
+    assert 0.8 * money < found["live"]["money"] <= money + 0.01
+    assert found["more_money"]["value"] == pytest.approx(found["shadow"]["money"] - found["live"]["money"])
+    assert found["more_money"]["low"] < found["more_money"]["value"] != 0
