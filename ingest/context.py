@@ -78,7 +78,8 @@ class Headers:
                 )
         found, is_read = self._columns.empty(len(details)), np.zeros(len(details), np.bool_)
         for prefix, places in _by_prefix(details).items():
-            is_read[places] = self._read_alike(prefix, [details[at] or b"" for at in places], places, found)
+            is_read[places] = True
+            self._read_alike(prefix, [details[at] or b"" for at in places], places, found)
         places = [at for at in np.flatnonzero(~is_read).tolist() if contexts[at]]
         if places:
             self._read_contexts([parse_context(contexts[at]) for at in places], places, found)
@@ -100,12 +101,12 @@ class Headers:
         )
         return self._columns.events(records)
 
-    def _read_alike(self, prefix: bytes, headers: list[bytes], places: list[int], found: Details) -> bool:
+    def _read_alike(self, prefix: bytes, headers: list[bytes], places: list[int], found: Details) -> None:
         if prefix == self._prefix and set(map(len, headers)) == {self._row.itemsize}:
             rows = np.frombuffer(b"".join(headers), self._row)
             found.amounts[places], found.hashes[places] = rows["amount"], rows["hashes"]
             found.values[places] = rows["values"]
-            return True
+            return
         _, entities, _, salt_tag = _START.unpack_from(prefix)
         amount_tag, *tags = struct.unpack_from(f"<{1 + entities}I", prefix, _START.size)
         row = _row_type(len(prefix), entities, 0)
@@ -115,7 +116,6 @@ class Headers:
         for place, tag in enumerate(self._tags[1:]):
             if tag in tags and salt_tag == self._salt_tag:
                 found.hashes[places, place] = rows["hashes"][:, tags.index(tag)]
-        return True
 
     def _read_contexts(self, contexts: list[dict[str, Any]], places: list[int], found: Details) -> None:
         columns, spellings = self._columns, defaultdict(list)

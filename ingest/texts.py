@@ -31,6 +31,12 @@ class Texts(NamedTuple):
     def cell(self, row: int) -> str:
         return self.data[self.starts[row] : self.stops[row]].tobytes().decode(errors="replace")
 
+    def part(self, start: int, stop: int) -> Texts:
+        """These rows of packed cells."""
+        starts, stops = self.starts[start:stop], self.stops[start:stop]
+        first, last = (starts[0], stops[-1]) if stop > start else (0, 0)
+        return Texts(self.data[first:last], starts - first, stops - first)
+
     def with_cells(self, rows: Ints, values: Sequence[str]) -> Texts:
         if not len(rows):
             return self

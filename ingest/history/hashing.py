@@ -9,6 +9,7 @@ True
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,7 @@ def hash_texts(values: Iterable[str | None], salt: str = "") -> Keys:
     return hash_spans(np.frombuffer(b"".join(texts), np.uint8), stops - lengths, stops, salt)
 
 
+@lru_cache
 def _seed(salt: str) -> np.uint64:
     return _FNV_BASIS ^ (hash_texts([salt])[0] if salt else EMPTY)
 

@@ -44,7 +44,7 @@ class Encoder:
         self.recipe, self.columns = recipe, DetailColumns(recipe)
         self._reader = reader or EventReader(recipe)
         self._features = features = recipe.column_features
-        self._names = [feature.column for feature in features]
+        self._slots = {feature.column: slot for slot, feature in enumerate(features)}
         self._scales = {each.column: ScaleCoder([each]) for each in features if isinstance(each, Scale)}
         self._texts = {
             each.column: LevelCoder(each.word_code if isinstance(each, Scale) else each.code)
@@ -90,17 +90,20 @@ class Encoder:
         shown: dict[str, Texts | Floats] = {}
         wanted = recipe.context_columns if contexts else ()
         amounts = np.full(rows, np.nan)
-        for name, place in self.columns.text_places.items():
-            if details or name in wanted:
-                shown[name] = cells = spans(reader.column(frame, name))
-                hashes[place] = self.columns.hash_column(name, cells) if details else 0
+        names = [
+            name for name in self.columns.text_places if details or name in wanted or name in self._slots
+        ]
+        for name, cells in zip(names, reader.texts(frame, names), strict=True):
+            if details:
+                hashes[self.columns.text_places[name]] = self.columns.hash_column(name, cells)
+            if name in self._slots:
+                codes[self._slots[name]] = self._texts[name].codes(cells)
+            if name in wanted:
+                shown[name] = cells
         for slot, feature in enumerate(self._features):
-            name = feature.column
             if not isinstance(feature, Scale):
-                known = shown.get(name)
-                cells = known if isinstance(known, Texts) else spans(reader.column(frame, name))
-                codes[slot] = self._texts[name].codes(cells)
                 continue
+            name = feature.column
             numbers = self._code_scale(feature, frame, times_ms, codes[slot : slot + 1])
             if details:
                 with np.errstate(over="ignore"):
@@ -111,7 +114,7 @@ class Encoder:
                 shown[name] = numbers if feature.kind == NUMERIC else self._dates(feature, frame)
         by_row = np.ascontiguousarray(codes.T)
         if marks:
-            marks.mark_unreadable(by_row, self._names)
+            marks.mark_unreadable(by_row, list(self._slots))
         headers = context_headers({name: shown[name] for name in wanted}, rows) if contexts else None
         return Batch(
             ids, times_ms, by_row, Details(amounts, hashes.T, values.T, headers) if details else None

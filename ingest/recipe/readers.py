@@ -1,5 +1,6 @@
 """Where an encoder's cells come from: a table, in its own spelling, or parsed events."""
 
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -11,12 +12,15 @@ from ccrwatch.ingest.recipe.features import NUMERIC, Scale
 from ccrwatch.ingest.recipe.rows import times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.columns import ColumnReader, Parsed, as_typed, record_ids, spans
+from ccrwatch.ingest.texts import Texts
 
 _NO_ROWS = np.zeros(0, np.int64)
 
 
 class Reader(Protocol):
     def column(self, frame: pl.DataFrame, name: str) -> pl.Series: ...
+
+    def texts(self, frame: pl.DataFrame, names: Sequence[str]) -> Iterator[Texts]: ...
 
     def ids(self, frame: pl.DataFrame) -> NDArray[np.bytes_]: ...
 
@@ -36,8 +40,16 @@ class EventReader:
     def column(self, frame: pl.DataFrame, name: str) -> pl.Series:
         return frame.get_column(name)
 
+    def texts(self, frame: pl.DataFrame, names: Sequence[str]) -> Iterator[Texts]:
+        """All at once, since each call to polars costs as much as a thousand cells."""
+        joined, rows = pl.Series(dtype=pl.String), frame.height
+        for name in names:
+            joined.append(frame.get_column(name))
+        cells = spans(joined)
+        return (cells.part(place * rows, (place + 1) * rows) for place in range(len(names)))
+
     def ids(self, frame: pl.DataFrame) -> NDArray[np.bytes_]:
-        return spans(frame.get_column(self._recipe.id_column or "")).as_array()
+        return np.array(frame.get_column(self._recipe.id_column or "").to_list(), np.bytes_)
 
     def times_ms(self, frame: pl.DataFrame) -> Ints:
         return frame.get_column(self._recipe.time_column or "").to_numpy().astype(np.int64)
@@ -75,6 +87,9 @@ class TableReader:
 
     def column(self, frame: pl.DataFrame, name: str) -> pl.Series:
         return frame.get_column(self._names[name])
+
+    def texts(self, frame: pl.DataFrame, names: Sequence[str]) -> Iterator[Texts]:
+        return (spans(self.column(frame, name)) for name in names)
 
     def ids(self, frame: pl.DataFrame) -> NDArray[np.bytes_]:
         if not self._id_column:
