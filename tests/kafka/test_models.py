@@ -275,7 +275,16 @@ def test_a_shadow_that_ranks_by_loss_is_compared_in_money(raw, payments, model):
     alerts = [each for each in deployment.events() if each["alert"]]
     caught = {each["id"] for each in alerts if each["id"] in cases}
     money = sum(abs(each["amount"]) for each in events if each["id"] in caught)
-    print(deployment.ccrwatch("compare").stdout, deployment.ccrwatch("models").stdout, deployment.ccrwatch("status").stdout, found, money, len(caught), len(alerts), sum(not each.get("repeat") for each in alerts))
+    print(
+        deployment.ccrwatch("compare").stdout,
+        deployment.ccrwatch("models").stdout,
+        deployment.ccrwatch("status").stdout,
+        found,
+        money,
+        len(caught),
+        len(alerts),
+        sum(not each.get("repeat") for each in alerts),
+    )
     assert found["live"]["raised"] == sum(not each.get("repeat") for each in alerts)
     assert 0.8 * money < found["live"]["money"] <= money + 0.01
     assert found["more_money"]["value"] == pytest.approx(found["shadow"]["money"] - found["live"]["money"])

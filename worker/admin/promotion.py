@@ -15,6 +15,7 @@ from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.admin.latest_input import latest_messages, parse_runs
 from ccrwatch.worker.admin.trial import Contender, try_model
+from ccrwatch.worker.admin.warming import check_fits_the_history
 from ccrwatch.worker.jobs.model_files import with_live_salt
 from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
@@ -28,7 +29,7 @@ from ccrwatch.worker.kafka.feeds import (
 )
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
 from ccrwatch.worker.kafka.reader import Reader, headers_of
-from ccrwatch.worker.kafka.topics import check_topics
+from ccrwatch.worker.kafka.topics import check_topics, has_history
 from ccrwatch.worker.kafka.update_log import UpdateLog
 from ccrwatch.worker.kafka.writer import send, transaction
 from ccrwatch.worker.settings import Settings
@@ -183,6 +184,8 @@ def _trial(model: Model, kept: Promotion | None, live: Promotion, feeds: Feeds, 
 
 
 def check_fits_the_input(model: Model, feeds: Feeds) -> None:
+    if has_history(feeds.cluster):  # which makes whatever records the live recipe asks for
+        return check_fits_the_history(model, feeds)
     runs = latest_messages(feeds.reader)
     parsed = parse_runs(runs, model)
     refused = [each for part in parsed for each in part.refused]
