@@ -54,7 +54,7 @@ def with_slots(batch: Batch, slots: int) -> Batch:
         return batch
     codes = np.zeros((len(batch), slots), np.uint8)
     codes[:, : batch.codes.shape[1]] = batch.codes[:, :slots]
-    return Batch(batch.ids, batch.times_ms, codes)
+    return Batch(batch.ids, batch.times_ms, codes, batch.details)
 
 
 def describe_fault(row: Bytes, fault: int, layout: Layout) -> str:

@@ -91,6 +91,11 @@ class Model:
     def has_entity(self) -> bool:
         return bool(self.recipe and self.recipe.entities)
 
+    @property
+    def needs_details(self) -> bool:
+        """Whether its decisions use what the codes leave out."""
+        return bool(self.recipe and (self.recipe.entities or self.recipe.amount or self.policy.rules))
+
     def entities_in(self, batch: Batch) -> Keys:
         """The hashes of the first entity; 0 where there is none."""
         if batch.details and self.has_entity:

@@ -5,6 +5,7 @@ The same records and updates in the same order give the same bits, however the r
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
@@ -17,14 +18,14 @@ from ccrwatch.model.core.learner import Samples, State
 from ccrwatch.model.rules.rule_set import Decisions
 from ccrwatch.model.scoring.assessment import Assessment, assess
 from ccrwatch.model.scoring.budget import BINS, bin_of
+from ccrwatch.model.scoring.entity_days import EntityDays
 from ccrwatch.model.scoring.event_time import QUORUM, EventTime
 from ccrwatch.model.scoring.exchange import Report, Update
+from ccrwatch.model.scoring.money import log_losses
 from ccrwatch.model.scoring.policy import LOSS
-from ccrwatch.model.scoring.reviews import Reviews
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 
-# Ranked by loss, a record from this score joins an open review whatever its amount, since a repeat is free.
-_LIKELY = 0.5
+_SUSPECT = 0.1  # losses add up from this score on; adding all would take a sum for every entity
 
 
 class Scored(NamedTuple):
@@ -61,7 +62,8 @@ class Scorer:
         self._spent: Ints = state["spent"] if state else np.zeros((len(partitions), 2), np.int64)
         if self._spent.shape != (len(partitions), 2) or self._spent.dtype != np.int64:
             raise ValueError("its count of alerts has the wrong shape")
-        self._reviews = Reviews(state and state.get("reviews"))
+        self._reviews = EntityDays[bytes](state and state.get("reviews"))  # the id of the first alert
+        self._losses = EntityDays[float](state and state.get("losses"))
         self._unreported = _Unreported(np.zeros(len(partitions), np.int64))
 
     def step(self, batch: Batch, homes: Ints | None = None, logits: Floats | None = None) -> Scored:
@@ -71,6 +73,8 @@ class Scorer:
             return self.preview(batch, found.logits)
         keys, clock_ms = id_keys(batch.ids), self._advance(batch.times_ms)
         homes = np.zeros(len(batch), np.int64) if homes is None else homes
+        if self.update.model.policy.rank == LOSS:
+            self._add_earlier_losses(batch, found, clock_ms)
         is_over = _reach_cut(found.levels, keys, self.update.cut)
         scored = self._decide(batch, found, is_over, homes, clock_ms)
         unreported = self._unreported
@@ -105,7 +109,8 @@ class Scorer:
 
     def state(self) -> State:
         """All but the update, which its owner keeps, and what has not been reported."""
-        return {"event_time": asdict(self.event_time), "spent": self._spent, "reviews": self._reviews.state()}
+        entity_days = {"reviews": self._reviews.state(), "losses": self._losses.state()}
+        return {"event_time": asdict(self.event_time), "spent": self._spent} | entity_days
 
     def _assess(self, batch: Batch, logits: Floats | None) -> Assessment:
         if logits is None:
@@ -119,6 +124,19 @@ class Scorer:
             self._unreported.start_ms = int(clock_ms[first_timed])
         return clock_ms
 
+    def _add_earlier_losses(self, batch: Batch, found: Assessment, clock_ms: Ints) -> None:
+        """One review covers an entity's day, so a suspect record is ranked by the day's loss so far."""
+        entities = self.update.model.entities_in(batch)
+        rows = np.flatnonzero((found.scores >= _SUSPECT) & (entities != 0) & ~found.ruling.never)
+        for row, day, entity in self._entity_days(batch, entities, rows):
+            found.values[row] += self._losses.get(day, entity) or 0.0
+            self._losses.put(day, entity, found.values.item(row), clock_ms.item(row) // DAY_MS)
+        found.levels[rows] = log_losses(found.values[rows])
+
+    def _entity_days(self, batch: Batch, entities: Keys, rows: Ints) -> Iterator[tuple[int, int, int]]:
+        days = self.update.model.policy.days(batch.times_ms[rows]).tolist() if len(rows) else []
+        return zip(rows.tolist(), days, entities[rows].tolist(), strict=True)
+
     def _decide(self, batch: Batch, found: Assessment, is_over: Flags, homes: Ints, clock_ms: Ints) -> Scored:
         """In order, for the few records that may become alerts: join a review, or pay for one and open it.
 
@@ -128,14 +146,11 @@ class Scorer:
         policy, entities = model.policy, model.entities_in(batch)
         is_fixed = policy.threshold is not None
         is_chosen = is_over.copy() if policy.threshold is None else found.scores >= policy.threshold
-        is_likely = (found.scores >= _LIKELY) & (policy.rank == LOSS)
-        may_join = (is_chosen | always | is_likely) & (entities != 0)
+        may_join = (is_chosen | always) & (entities != 0)
         rows = np.flatnonzero((is_over | may_join) & ~found.ruling.never)
-        days = policy.days(batch.times_ms[rows]).tolist() if len(rows) else []
         joined = {}
-        for row, day, entity in zip(rows.tolist(), days, entities[rows].tolist(), strict=True):
-            if (first_id := self._reviews.first_id(day, entity)) is not None:
-                is_chosen[row] |= is_likely[row]
+        for row, day, entity in self._entity_days(batch, entities, rows):
+            if (first_id := self._reviews.get(day, entity)) is not None:
                 if is_chosen[row] or always[row]:
                     joined[row] = first_id
                 continue
@@ -143,7 +158,7 @@ class Scorer:
                 is_paid = self._spend(homes.item(row), batch.times_ms.item(row), clock_ms.item(row))
                 is_chosen[row] &= is_paid or is_fixed
             if entity and (is_chosen[row] or always[row]):
-                self._reviews.open(day, entity, batch.ids.item(row), clock_ms.item(row) // DAY_MS)
+                self._reviews.put(day, entity, batch.ids.item(row), clock_ms.item(row) // DAY_MS)
         return _scored(found, is_chosen, joined)
 
     def _spend(self, home: int, time_ms: int, clock_ms: int) -> bool:

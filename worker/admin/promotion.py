@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ccrwatch.ingest.batch import id_key
+from ccrwatch.ingest.context import CONTEXT, DETAILS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.scoring.fitted import Model
@@ -202,6 +203,12 @@ def check_fits_the_input(model: Model, feeds: Feeds) -> None:
             f"the model does not fit the records now arriving on {feeds.topics.transactions}: "
             f"{len(refused)} of the last {len(refused) + len(sound)} would be dead letters "
             f"({reason}: {detail})"
+        )
+    is_bare = bool(sound) and not any(headers_of(each).keys() & {CONTEXT, DETAILS} for each in sound)
+    if is_bare and model.policy.rules and model.policy.rules.reads_columns:
+        raise InputError(
+            f"the rules read real values, and the records on {feeds.topics.transactions} carry none: "
+            f"send raw events, or put those columns in each record's `{CONTEXT}` header"
         )
     recipe = model.layout.recipe
     if (

@@ -12,7 +12,7 @@ from ccrwatch.ingest.history import spec
 from ccrwatch.ingest.recipe.features import NUMERIC, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.core.envelope import seal, unseal
-from ccrwatch.model.scoring import reviews
+from ccrwatch.model.scoring import entity_days
 from ccrwatch.model.scoring.budget import BINS, count_logits, flood_cap
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.money import Stakes
@@ -84,6 +84,7 @@ def test_a_flood_on_one_card_costs_one_review_and_the_other_alerts_stay(paying, 
 def test_a_repeat_is_any_alert_after_the_cards_first_that_day_however_it_is_cut_or_restored(steered, options):
     ruled = steered(("always", "amount > 900"), ("never", "amount < 3"), **options)
     rng, (_, times_ms, logits) = np.random.default_rng(0), traffic([A_DAY] * 6)
+    logits[::150] += 8
     late_ms = rng.integers(0, DAY_MS, len(logits)) * (rng.random(len(logits)) < 0.02)
     batch = batch_with(ruled, times_ms - late_ms, logits, rng.integers(0, 400, len(logits)))
     whole = scorer_of(ruled).step(batch)
@@ -102,6 +103,7 @@ def test_a_repeat_is_any_alert_after_the_cards_first_that_day_however_it_is_cut_
         parts.append(scorer.step(batch[start:stop]))
         state = unseal("snapshot", seal("snapshot", scorer.state()))
     assert np.array_equal(np.concatenate([part.alerts for part in parts]), whole.alerts)
+    assert np.array_equal(np.concatenate([part.values for part in parts]), whole.values)
     assert [each for part in parts for each in part.reviews.values()] == list(expected.values())
 
 
@@ -113,14 +115,14 @@ def test_a_repeat_is_raised_after_the_days_cap_has_been_reached(paying):
 
 
 def test_reviews_are_forgotten_after_two_days_and_beyond_their_limit(monkeypatch):
-    held = reviews.Reviews()
+    held = entity_days.EntityDays()
     for day in range(10):
         for card in range(1, 201):
-            held.open(day, card, b"id", day)
+            held.put(day, card, b"id", day)
     assert set(held.state()["days"].tolist()) == {7, 8, 9}
-    monkeypatch.setattr(reviews, "MOST_REVIEWS", 300)
-    held.open(9, 999, b"last", 9)
-    assert (len(held.state()["ids"]), held.first_id(9, 999)) == (300, b"last")
+    monkeypatch.setattr(entity_days, "MOST_HELD", 300)
+    held.put(9, 999, b"last", 9)
+    assert (len(held.state()["values"]), held.get(9, 999)) == (300, b"last")
 
 
 def test_ranking_by_loss_keeps_the_scores_and_the_budget_and_spends_it_on_the_largest_losses(paying, steered):
@@ -142,10 +144,10 @@ def test_a_negative_amount_ranks_by_its_size_and_an_empty_one_as_the_median(payi
     assert scored.alerts.tolist() == [True, True, False, True]
 
 
-def test_ranked_by_loss_a_likely_case_of_any_amount_joins_a_review_but_opens_none(paying, steered):
-    batch = batch_with(paying, [START_MS] * 4, [1.0, 1.0, 1.0, -1.0], [7] * 4, amounts=[0, 500, 0, 0])
-    scored = scorer_of(steered(rank="loss")).step(batch)
-    assert (scored.alerts.tolist(), scored.reviews) == ([False, True, True, False], {2: b"1"})
+def test_the_losses_of_a_cards_suspect_payments_add_up_within_a_day(paying, steered):
+    times_ms, logits = [START_MS] * 5 + [START_MS + DAY_MS], [0.0, 0.0, -20.0, 0.0, 0.0, 0.0]
+    batch = batch_with(paying, times_ms, logits, [7, 8, 7, 7, 7, 7], amounts=[10, 20, 0, 30, 0, 50])
+    assert scorer_of(steered(rank="loss")).step(batch).values.tolist() == [5, 10, 0, 20, 20, 25]
 
 
 def test_a_record_without_its_real_amount_is_ranked_by_its_code():

@@ -18,7 +18,7 @@ from ccrwatch.ingest.source import Source
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.jobs.backtest.cases_topic import with_cases_topic
 from ccrwatch.worker.jobs.backtest.labelling import Labelling
-from ccrwatch.worker.jobs.backtest.options import BacktestOptions
+from ccrwatch.worker.jobs.backtest.options import BacktestOptions, Topic
 from ccrwatch.worker.jobs.backtest.stream import FileStream, Stream
 from ccrwatch.worker.jobs.backtest.topic import TopicStream, holds_raw_events
 from ccrwatch.worker.jobs.history import History, Messages
@@ -101,10 +101,31 @@ def _open_topic(
         found = _open_files(history, models, labelling, options, messages, opened)
         found.stream.name = name
         return found
-    stream = TopicStream(reader, name, layout, Range(history.start, history.stop), offsets)
+    stream = TopicStream(
+        reader, name, layout, Range(history.start, history.stop), offsets, _reading_details(models)
+    )
     if options.partitions not in (None, stream.partitions):
         raise InputError(f"--partitions is for files: {stream.name} has its own {stream.partitions}")
     return Input(stream, layout, labelling, {}, history.start if isinstance(history.start, int) else None)
+
+
+def _reading_details(models: dict[str, Model]) -> Model | None:
+    """The model for which the records' headers are read, if any has a use for them."""
+    if not any(model.needs_details for model in models.values()):
+        return None
+    if len({model.recipe and model.recipe.variant for model in models.values()}) > 1:
+        raise InputError("on a topic of records the models need the same recipe; compare these on a table")
+    return max(models.values(), key=lambda model: (model.needs_details, model.features))
+
+
+def live_model_of(topic: Topic) -> Model | None:
+    """The one whose salt is in the records' hashes, if the topic is a deployment's input."""
+    cluster = Cluster(topic.settings)
+    if topic.name != cluster.topics.transactions or not cluster.find(cluster.topics.models):
+        return None
+    with Reader(cluster) as reader:
+        latest = Feeds(reader).latest_promotion()
+    return latest.model if latest else None
 
 
 def _recipe_of(name: str, model: Model) -> Recipe:

@@ -10,12 +10,12 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels import Labels
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.inputs import open_input
+from ccrwatch.worker.jobs.backtest.inputs import live_model_of, open_input
 from ccrwatch.worker.jobs.backtest.labelling import Labelling
 from ccrwatch.worker.jobs.backtest.options import BacktestOptions
 from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
 from ccrwatch.worker.jobs.history import History, Messages
-from ccrwatch.worker.jobs.model_files import with_recipe
+from ccrwatch.worker.jobs.model_files import with_live_salt, with_recipe
 from ccrwatch.worker.reports.backtest.outputs import Outputs, run_and_write
 from ccrwatch.worker.reports.backtest.results.detection import Json
 
@@ -33,7 +33,9 @@ def backtest(
         raise InputError("give either .ccr files or --topic, or a table in place of the files")
     ids = {name: model.id for name, model in fitted.items()}
     recipe = history.given_recipe()
-    models = {name: _as_run(name, model, recipe, options) for name, model in fitted.items()}
+    has_entity = any(model.has_entity for model in fitted.values())
+    live = live_model_of(options.topic) if options.topic and has_entity else None
+    models = {name: _as_run(name, model, recipe, live, options) for name, model in fitted.items()}
     with ExitStack() as opened:
         stream, layout, labelling, places, start_ms = open_input(history, models, options, messages, opened)
         rewound = {} if options.in_sample else _rewound(models, start_ms)
@@ -53,8 +55,11 @@ def backtest(
         return run_and_write(Replay(plan, stream), outputs)
 
 
-def _as_run(name: str, model: Model, recipe: Recipe | None, options: BacktestOptions) -> Model:
+def _as_run(
+    name: str, model: Model, recipe: Recipe | None, live: Model | None, options: BacktestOptions
+) -> Model:
     model = with_recipe(model, recipe, name) if recipe and not model.recipe else model
+    model = with_live_salt(model, live, bool(options.policy.rules))
     return replace(model, policy=options.policy.for_model(model), frozen=model.frozen or options.frozen)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -17,8 +17,9 @@ from ccrwatch.ingest.ccr.records import with_slots
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
+from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.jobs.backtest.stream import Chunk, join_widened
-from ccrwatch.worker.kafka.messages.records import parse_records
+from ccrwatch.worker.kafka.messages.records import parse_for, parse_records
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.time_order import NEVER_MS, PartitionClock
 
@@ -83,13 +84,23 @@ def holds_raw_events(reader: Reader, topic: str, layout: Layout) -> bool:
 
 class TopicStream:
     def __init__(
-        self, reader: Reader, topic: str, layout: Layout, times: Range, offsets: Mapping[int | None, slice]
+        self,
+        reader: Reader,
+        topic: str,
+        layout: Layout,
+        times: Range,
+        offsets: Mapping[int | None, slice],
+        model: Model | None = None,
     ) -> None:
-        """`offsets` are by partition, and those under None hold for every other."""
+        """`offsets` are by partition, and those under None hold for every other.
+
+        With a `model`, records have its features, and the details that a worker would read for it.
+        """
         if not reader.cluster.find(topic):
             raise InputError(f"topic {topic} does not exist at {reader.cluster.settings.bootstrap}")
         self.name = topic
         self._reader, self._layout, self._times, self._offsets = reader, layout, times, offsets
+        self._model = replace(model, layout=layout) if model else None
         self._kept = reader.cluster.spans(topic)
         self.partitions = len(self._kept)
         self._asked = _by_partition(topic, self._kept, offsets)
@@ -168,7 +179,8 @@ class TopicStream:
                 part.unread = range(0)
 
     def _parse(self, messages: list[Message], features: int) -> Batch:
-        parsed = parse_records(messages, self._layout, features)
+        model = self._model
+        parsed = parse_for(model, messages) if model else parse_records(messages, self._layout, features)
         self.refused.update(refused.reason for refused in parsed.refused)
         return parsed.batch
 

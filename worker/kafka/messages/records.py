@@ -60,10 +60,9 @@ def parse_for(model: Model, messages: list[Message]) -> Parsed:
     parsed = _parse(messages, model.layout, model.features, columns)
     if columns is None or parsed.refused:
         columns = header_columns(parsed.messages, patiently=True) or {}
-    recipe, absent = model.recipe, [None] * len(parsed.messages)
-    is_needed = recipe is not None and bool(recipe.entities or recipe.amount or model.policy.rules)
+    absent = [None] * len(parsed.messages)
     contexts = columns.get(CONTEXT, absent)
-    if model.recipe_json and (is_needed or DETAILS in columns):
+    if model.recipe_json and (model.needs_details or DETAILS in columns):
         details = _headers_of_recipe(model.recipe_json).read(contexts, columns.get(DETAILS, absent))
     elif CONTEXT in columns:
         nothing = np.zeros((len(absent), 0))
