@@ -20,7 +20,8 @@ from ccrwatch.model.learners.boosted.settings import BoostedSettings
 from ccrwatch.model.learners.boosted.trees.gradients import Evidence
 
 _LEAST_CASES = 10  # with forecasts; fewer leave the blend as it is
-_RECENT_CASES = 300  # a record counts half once this many cases have come after it
+# A record counts half once this many cases have come after it. With few, the scores chase each passing wave.
+_RECENT_CASES = 3000
 _SUM_PRECISION, _SHIFT_PRECISION = 50.0, 1.0  # of the normal priors: weights that add up to 1, and no shift
 _LOWEST = np.array([0.1, 0, 0, -np.inf])  # with no trees the scores could tie
 _LEAST_LINEAR = 0.05  # less is not worth the time that it takes to score

@@ -18,7 +18,7 @@ from ccrwatch.model.learners.boosted.settings import BoostedSettings
 from ccrwatch.model.learners.boosted.trees.gradients import Evidence, total
 
 _LEAST_CASES = 12  # on each side of a change
-_FLOOD = 3.0
+_FLOOD = 3.0  # times the expected cases. More are a flood of something new, which says little of the old
 _FALL = 0.5  # both measures must fall below this share
 
 
@@ -37,13 +37,11 @@ def change_point(evidence: Evidence, times_ms: Ints, blend: Blend, settings: Boo
 
     first, z = _sharpest_fall(lifts[cases], weights[cases])
     earlier, later, since_ms = cases[:first], cases[first:], int(times_ms[cases[first]])
-    usual = _mean(lifts[earlier], weights[earlier]) * total(
-        weights[later]
-    )  # had they been like earlier cases
+    # The later cases' total lift: if like the earlier ones, if the forecasts were right, and in fact.
+    usual = _mean(lifts[earlier], weights[earlier]) * total(weights[later])
     is_since = (since_ms <= times_ms) & (times_ms <= times_ms[later[-1]])
-    expected = evidence.c * total((weights * scores * lifts)[is_since])  # had the forecasts been right
+    expected = evidence.c * total((weights * scores * lifts)[is_since])
     found = total(weights[later] * lifts[later])
-    # Far more cases than were expected are a flood of something new, which says little of the old.
     has_changed = z > settings.change_z and found < _FALL * min(usual, expected) and usual < _FLOOD * expected
     return since_ms if has_changed else None
 

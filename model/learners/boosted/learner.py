@@ -30,7 +30,7 @@ from ccrwatch.model.sampling.rule import SamplingRule
 from ccrwatch.model.sampling.store import Rows
 
 _LEAST_CASES_PER_REFIT, _LEAST_SAMPLES_PER_REFIT = 8.0, 384.0
-_RECORDS_BETWEEN_PATCHES = 256.0
+_RECORDS_BETWEEN_PATCHES, _MISSED_BETWEEN_PATCHES = 256.0, 4  # either ends the wait
 _SUMMARISED_CASES = 128
 
 
@@ -103,7 +103,9 @@ class BoostedLearner:
         logit = float(self._evaluator(codes)[0])
         if lesson.status == CASE:
             surprise = 1.0
-            schedule.patch_wanted |= logit < missed_below(memory.typical_score)
+            if logit < missed_below(memory.typical_score):
+                schedule.patch_wanted = True
+                schedule.records_until_patch -= _RECORDS_BETWEEN_PATCHES / _MISSED_BETWEEN_PATCHES
         else:
             surprise = logit_gradient(lesson.status, sigmoid(logit), memory.c)
             if not lesson.backlog:

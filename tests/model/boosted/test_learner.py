@@ -53,7 +53,8 @@ class World:
 
     def fitted(self, count=40_000, delay_ms=0, labels_until_ms=None):
         records, _, labelled = self.records(count)
-        is_late = labelled & (labels_until_ms is not None and records.times_ms + delay_ms > labels_until_ms)
+        arrivals_ms = records.times_ms + delay_ms * (0.5 + records.keys % 101 / 100)
+        is_late = labelled & (labels_until_ms is not None and arrivals_ms > labels_until_ms)
         self.late, labelled = Records._make(column[is_late] for column in records), labelled & ~is_late
         builder = StatisticsBuilder(self.features)
         builder.add(records.codes)
@@ -163,8 +164,10 @@ def test_six_labels_teach_a_new_type_without_a_refit():
     learner = world.fitted()
     usual = world.with_traits(100)
     before = learner.predictor.score(usual)
-    world.teach(learner, world.with_traits(6, new_type))
-    assert caught(world, catch_up(learner, world.now_ms), new_type) > 0.8
+    for count in (2, 4):  # with no traffic in between
+        world.teach(learner, world.with_traits(count, new_type))
+        catch_up(learner, world.now_ms)
+    assert caught(world, learner, new_type) > 0.8
     assert np.mean(learner.predictor.score(usual) == before) > 0.95
 
 
@@ -211,7 +214,7 @@ def test_labels_that_had_not_come_by_the_fit_bias_no_score_before_or_after_they_
     assert scores_over_cases() == pytest.approx(1, abs=0.25)
     for key, time_ms, codes in zip(*world.late, strict=True):
         learner.learn(Lesson(int(key), CASE, "", int(time_ms), codes, int(time_ms) + delay_ms, True))
-    catch_up(learner, world.now_ms + delay_ms)
+    catch_up(learner, world.now_ms + delay_ms * 3 // 2)
     assert scores_over_cases() == pytest.approx(1, abs=0.25)
 
 
@@ -245,3 +248,21 @@ def test_a_flood_of_high_scores_is_corrected_before_any_label_on_it_is_due():
         records, _, _ = world.records(RECORDS_A_DAY // 4)
         feed(learner, *records._replace(codes=world.with_traits(len(records.keys), (0, 1, 2))))
     assert expit(learner.predictor.score(flood)).mean() < before / 5
+
+
+@pytest.mark.parametrize("count", [2, 3, 30])
+def test_a_tiny_history_of_one_moment_gives_finite_scores_and_goes_on_learning(count):
+    world = World()
+    codes, status = world.ordinary(count), (np.arange(count) == 0).astype(np.int8)
+    builder = StatisticsBuilder(world.features)
+    builder.add(codes)
+    examples = Examples(
+        np.arange(count, dtype=np.uint64), np.zeros(count, np.int64), codes, status, np.zeros(count, "S2")
+    )
+    history = TrainingSet(
+        lambda: iter([examples]), builder.build(), count, 1, 0, 0, 1.0, DAY_MS, labels_until_ms=0
+    )
+    learner = fit(history, C)
+    scores, _ = world.live(learner, 3, delay_days=1)
+    assert np.isfinite(scores).all()
+    assert caught(world, learner, (0, 1)) > 0.9
