@@ -10,8 +10,8 @@ import numpy as np
 
 from ccrwatch.ingest.history.clock import FAR_S
 from ccrwatch.ingest.history.decay import DAY, MONTH, WEEK, faded, ratio, weight
-from ccrwatch.ingest.history.features import Measure as M
 from ccrwatch.ingest.history.inputs import Stream, Values
+from ccrwatch.ingest.history.measures import Measure as M
 from ccrwatch.ingest.history.rows import ABSENT, Lookup, Records, claim, live_slot, row_type
 from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys, inner_kernel, kernel
 

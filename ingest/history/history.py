@@ -9,8 +9,8 @@ from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.ccr.stamps import zone_offsets_ms
 from ccrwatch.ingest.history import activity, cases, clock, pairs, stored
 from ccrwatch.ingest.history.decay import weight_table
-from ccrwatch.ingest.history.features import Measure
 from ccrwatch.ingest.history.inputs import Events, Stream, Values, Verdicts
+from ccrwatch.ingest.history.measures import Measure
 from ccrwatch.ingest.history.rows import ABSENT, Rows, row_type
 from ccrwatch.ingest.history.spec import Kind, Specification
 from ccrwatch.ingest.jit import Flags, Ints, Keys, kernel
@@ -164,7 +164,7 @@ class History:
         stream = Stream(*moments, *activity.clean_amounts(events.amounts.astype(np.float64)), is_resent)
         keys = dict(zip(specification.entities, map(_keys, events.hashes), strict=True))
         measures, place = np.empty((len(Measure), len(events)), np.float32), 2
-        arrivals = _arrivals(verdicts, before)
+        arrivals, sides = _arrivals(verdicts, before), {}
         for number, column in enumerate(specification.entities):
             measures.fill(np.nan)
             table = self._tables["activity", column]
@@ -174,12 +174,14 @@ class History:
             own = arrivals._replace(entities=_keys(verdicts.events.hashes[number]))
             cases.count_cases(ledger, own, keys[column], stream, self._weights, measures)
             features[place : place + specification.measures] = measures[: specification.measures]
-            place += specification.measures
+            place, sides[column] = place + specification.measures, measures[pairs.SIDE_MEASURES]
+        count = pairs.MEASURES if specification.amount else pairs.MEASURES_WITHOUT_AMOUNT
         for left, right in specification.pairs:
             table = self._tables["pairs", left, right]
-            pairs.count_pairs(table, keys[left], keys[right], stream, self._weights, measures)
-            features[place : place + pairs.MEASURES] = measures[: pairs.MEASURES]
-            place += pairs.MEASURES
+            both = np.stack([sides[left], sides[right]])
+            pairs.count_pairs(table, keys[left], keys[right], both, stream, self._weights, measures)
+            features[place : place + count] = measures[:count]
+            place += count
         return is_resent
 
     def _ledger(self, column: str, verdicts: int, day: int) -> cases.Ledger:

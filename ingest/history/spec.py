@@ -13,12 +13,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.history import features
-from ccrwatch.ingest.history.features import Feature, Measure
+from ccrwatch.ingest.history import measures
+from ccrwatch.ingest.history.features import Feature
+from ccrwatch.ingest.history.measures import Measure
 from ccrwatch.ingest.jit import Ints
 
 # Raise this with any change to a feature's value, a row's layout or a hash.
-VERSION = 1
+VERSION = 2
 MAX_ENTITIES = 8
 FULLY_PAIRED = 4  # later entities are paired with the first alone
 
@@ -91,23 +92,30 @@ class Specification:
     @property
     def measures(self) -> int:
         """How many features each entity has."""
-        return features.MEASURES_WITHOUT_AMOUNT if self.amount is None else len(Measure)
+        return measures.MEASURES_WITHOUT_AMOUNT if self.amount is None else len(Measure)
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
         """In the order of `History.update`'s columns."""
-        listed = [Feature("hour", features.HOUR), Feature("weekday", features.WEEKDAY)]
+        listed = [Feature("hour", measures.HOUR), Feature("weekday", measures.WEEKDAY)]
         for column in self.entities:
             for measure in list(Measure)[: self.measures]:
                 listed.append(
-                    Feature(_identifier(column, measure.name.lower()), features.WORDINGS[measure], column)
+                    Feature(_identifier(column, measure.name.lower()), measures.WORDINGS[measure], column)
                 )
         for left, right in self.pairs:
             first, second = sorted((left, right), key=self.entities.index)
-            listed.append(Feature(_identifier(first, second, "count_30d"), features.MEETINGS, first, second))
+            listed.append(Feature(_identifier(first, second, "count_30d"), measures.MEETINGS, first, second))
             for one, other in ((left, right), (right, left)):
                 listed.append(
-                    Feature(_identifier(one, "new", other, "1d"), features.NEW_PARTNERS, one, other)
+                    Feature(_identifier(one, "new", other, "1d"), measures.NEW_PARTNERS, one, other)
+                )
+            for one, other in ((left, right), (right, left)) if self.amount else ():
+                listed.append(
+                    Feature(_identifier(one, other, "misfit_1d"), measures.PARTNER_MISFIT, one, other)
+                )
+                listed.append(
+                    Feature(_identifier(one, other, "excess_1d"), measures.PARTNER_EXCESS, one, other)
                 )
         return tuple(listed)
 
