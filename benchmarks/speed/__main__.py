@@ -9,7 +9,17 @@ from benchmarks.processes import ONE_THREAD
 
 os.environ |= ONE_THREAD  # before numpy starts its threads
 
-from benchmarks.speed import fitting, learner, learning, responsiveness, scoring, tables, throughput, trying
+from benchmarks.speed import (
+    events,
+    fitting,
+    learner,
+    learning,
+    responsiveness,
+    scoring,
+    tables,
+    throughput,
+    trying,
+)
 from benchmarks.speed.banks import Banks
 from tests.kafka.broker import Broker
 
@@ -24,6 +34,8 @@ LIVE = {
     "throughput": throughput.compare,
     "responsiveness": responsiveness.compare,
     "learner": learner.compare,
+    "events": events.compare,
+    "takeover": events.takeover,
 }
 
 

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ccrwatch.ingest.context import Headers
 from ccrwatch.worker.jobs.model_files import read_model
@@ -284,3 +287,33 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
     assert deployment.read(deployment.topics.dead_letters) == []
     assert len({event["model"] for event in deployment.events()}) == 2
     assert f"audit passed: {sent[0]} events" in deployment.ccrwatch("audit", "--strict").stdout
+
+    # As if the scorers had been behind when the recipe changed.
+    earlier = deployment.read(deployment.topics.transactions)[0]
+    deployment.produce(
+        deployment.topics.transactions,
+        [{"key": earlier.key(), "value": earlier.value(), "headers": earlier.headers()}],
+    )
+    deployment.drain()
+    twice = [
+        each["model"] for each in deployment.events() if each["id"].encode() == earlier.value().split()[0]
+    ]
+    assert len(twice) == 2
+    assert twice[0] == twice[1]
+
+
+def test_avro_events_are_scored_as_the_table_is(raw, payments, model, schema_registry):
+    (deployment, topic), events = raw(1, True, "--schema-registry", schema_registry.url), payments.live[:200]
+    label_live(deployment, payments)
+    fields = [{"name": name, "type": ["null", "string", "long", "double"]} for name in events[0]]
+    serializer = AvroSerializer(
+        SchemaRegistryClient({"url": schema_registry.url}),
+        json.dumps({"type": "record", "name": "Payment", "fields": fields}),
+        conf={"subject.name.strategy.type": "TOPIC"},
+    )
+    context = SerializationContext(topic, MessageField.VALUE)
+    deployment.produce(topic, [{"value": serializer(each, context)} for each in events])
+    deployment.start()
+    deployment.drain_events(topic, len(events))
+    assert scores_of(deployment).items() < payments.backtest(model).items()
+    deployment.assert_scored_once([each["id"] for each in events])

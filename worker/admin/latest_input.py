@@ -8,7 +8,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.kafka.messages.records import Parsed, parse_records
+from ccrwatch.worker.kafka.messages.records import Parsed, parse_records, peek_times_ms
 from ccrwatch.worker.kafka.reader import Reader
 
 _MESSAGES_A_PARTITION = 32
@@ -32,5 +32,9 @@ def parse_runs(runs: list[list[Message]], model: Model) -> list[Parsed]:
 def stream_time_ms(reader: Reader, model: Model) -> int:
     """Now, or the time that the input has reached if it is a replay of the past."""
     now_ms = int(time.time() * 1000)
-    batches = [parsed.batch for parsed in parse_runs(latest_messages(reader), model) if len(parsed.batch)]
-    return min(now_ms, max((int(np.median(batch.times_ms)) for batch in batches), default=now_ms))
+    # Only times are read, since after a promotion the latest records may be of another recipe.
+    runs = [peek_times_ms(messages, model.layout) for messages in latest_messages(reader)]
+    return min(
+        now_ms,
+        max((int(np.median(times_ms[times_ms != 0])) for times_ms in runs if times_ms.any()), default=now_ms),
+    )

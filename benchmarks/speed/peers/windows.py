@@ -4,14 +4,13 @@ For each payment they publish a count and a sum for its card and its terminal, o
 week that it falls in. All is in their favour: such tumbling windows need no buffer of events, an entity is
 one small value in the store, the input has one partition and is keyed by card so that nothing is
 repartitioned, the output is packed bytes, and they commit once a second.
-
-python -m benchmarks.speed.peers.windows BOOTSTRAP    checks their values, and gives their rates
 """
 
 import hashlib
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -19,18 +18,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import NewTopic
 
 from benchmarks.speed.group import Rate, committed, peer, rate
 from ccrwatch.ingest.simulator import Simulation
 from ccrwatch.ingest.simulator.payments import payments
 from ccrwatch.worker.kafka.clients import new_producer
+from ccrwatch.worker.kafka.writer import send_alike
 from tests.kafka.broker import POM, built_once, fetch_jars
 from tests.kafka.deployment import Deployment, wait_for
 
 PAYMENTS = {"Kafka Streams": 6_000_000, "Quix Streams": 300_000}
 _HERE = Path(__file__).parent
-_PAYMENTS_A_DAY = 30_000  # so both see the same 20,000 cards
+PAYMENTS_A_DAY = 30_000  # so both see the same 20,000 cards
 
 
 def command(name: str) -> list[str | Path]:
@@ -59,14 +58,19 @@ def measure(name: str, group: Deployment, records: int) -> Rate:
         return rate(group, [process], records)
 
 
-def fill(group: Deployment, simulation: Simulation) -> None:
-    """JSON payments on the group's input topic, keyed by card."""
-    producer = new_producer(group.settings)
+def json_payments(simulation: Simulation) -> Iterator[tuple[list[str], list[str], list[str]]]:
+    """Ids, cards and JSON objects, a part at a time."""
     for part in payments(simulation):
         spelled = part.frame.with_columns(pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"))
-        for card, value in zip(part.frame["card"], spelled.write_ndjson().splitlines(), strict=True):
-            producer.produce(group.topics.transactions, value, card)
-        assert producer.flush(60) == 0
+        yield part.frame["id"].to_list(), part.frame["card"].to_list(), spelled.write_ndjson().splitlines()
+
+
+def fill(group: Deployment, simulation: Simulation, topic: str) -> None:
+    """Keyed by card."""
+    producer = new_producer(group.settings)
+    for _, cards, values in json_payments(simulation):
+        send_alike(producer, topic, cards, values)
+    assert producer.flush(60) == 0
 
 
 def check(group: Deployment, simulation: Simulation) -> None:
@@ -89,25 +93,3 @@ def check(group: Deployment, simulation: Simulation) -> None:
         wait_for(has_all, "the peer's totals")
     found = np.frombuffer(b"".join(values[: table.height]), ",".join([">i8,>f8"] * 6))
     np.testing.assert_allclose(np.array(found.tolist()), expected.to_numpy())
-
-
-def main(bootstrap: str) -> None:
-    for name, records in PAYMENTS.items():
-        simulation = Simulation(records=records, days=records // _PAYMENTS_A_DAY)
-        with tempfile.TemporaryDirectory() as folder, closing(Deployment(bootstrap, Path(folder))) as group:
-            admin, topics = group.cluster.admin, (group.topics.transactions, group.topics.alerts)
-            for created in admin.create_topics([NewTopic(topic, 1) for topic in topics]).values():
-                created.result()
-            try:
-                fill(group, simulation)
-                measured = measure(name, group, simulation.records)
-                check(group, simulation)
-                print(f"{name}: the totals are right; {measured.per_cpu_second:,.0f} records a CPU-second")
-            finally:
-                own = [topic for topic in admin.list_topics(timeout=30).topics if group.name in topic]
-                for deleted in admin.delete_topics(own).values():
-                    deleted.result()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
