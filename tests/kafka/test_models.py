@@ -228,8 +228,8 @@ def test_a_shadow_outlasts_a_promotion_and_neither_its_breakdown_nor_its_end_tou
 
 def test_promotions_as_the_release_wrote_them_are_listed_and_returned_to(deploy, bank, refit):
     deployment = deploy(1)
-    for model in map(read_model, (bank.model, refit)):
-        chunks = split(model.sealed, model.id, model.id, **{"cases-offset": "0"})
+    for stored in map(read_model, (bank.model, refit)):
+        chunks = split(stored.sealed, stored.id, stored.id, **{"cases-offset": "0"})
         deployment.produce(deployment.topics.models, [each._asdict() for each in chunks])
     deployment.produce(deployment.topics.models, [{"value": b"junk"}])
     training = read_model(refit).training
@@ -245,9 +245,8 @@ def test_promotions_as_the_release_wrote_them_are_listed_and_returned_to(deploy,
 def test_a_model_of_another_recipe_is_judged_by_its_fit_and_cannot_be_a_shadow(deploy, bank, tmp_path):
     deployment = deploy(1, bank.model)
     for name, path in (("sound", bank.model), ("random", bank.random_model)):
-        model = read_model(path)
-        other = replace(model, layout=replace(model.layout, recipe="other"))
-        write_model(other, tmp_path / name)
+        fitted = read_model(path)
+        write_model(replace(fitted, layout=replace(fitted.layout, recipe="other")), tmp_path / name)
     deployment.produce(
         deployment.topics.transactions,
         [each | {"headers": {"recipe": "other"}} for each in bank.messages(0, 50)],
@@ -275,16 +274,6 @@ def test_a_shadow_that_ranks_by_loss_is_compared_in_money(raw, payments, model):
     alerts = [each for each in deployment.events() if each["alert"]]
     caught = {each["id"] for each in alerts if each["id"] in cases}
     money = sum(abs(each["amount"]) for each in events if each["id"] in caught)
-    print(
-        deployment.ccrwatch("compare").stdout,
-        deployment.ccrwatch("models").stdout,
-        deployment.ccrwatch("status").stdout,
-        found,
-        money,
-        len(caught),
-        len(alerts),
-        sum(not each.get("repeat") for each in alerts),
-    )
     assert found["live"]["raised"] == sum(not each.get("repeat") for each in alerts)
     assert 0.8 * money < found["live"]["money"] <= money + 0.01
     assert found["more_money"]["value"] == pytest.approx(found["shadow"]["money"] - found["live"]["money"])

@@ -70,9 +70,9 @@ def compare_models(settings: Settings) -> Comparison:
             for case in feeds.cases(range(max(shadow.cases_offset, span.start), span.stop), model)
             if case.verdict
         }
-        names = list(live_models) or [feeds.live_model().id], [model.id]
+        live = feeds.live_model()
     unseen = [pick for pick in picks if pick.time_ms > model.training.end_ms]
-    comparison = compare(unseen, verdicts, model.policy.day, names)
+    comparison = compare(unseen, verdicts, live.policy.day, (list(live_models) or [live.id], [model.id]))
     return comparison._replace(has_ended=has_ended, fitted_on=len(picks) - len(unseen))
 
 

@@ -95,9 +95,10 @@ def promote(model: Model, feeds: Feeds, force: bool = False, anew: bool = False)
         whose = "it has learned" if kept is live else "it has learned as the shadow"
         notes.append(f"it keeps what {whose}; --anew would start from the file")
     elif live:
-        notes.append(
-            f"it starts from its file; `ccrwatch rollback` returns to {live.model.id} as it had learned"
+        undo = (
+            f"`ccrwatch rollback{feeds.cluster.settings.flags}` returns to {live.model.id} as it had learned"
         )
+        notes.append(f"it starts from its file; {undo}")
     if live and str(live.model.policy) != str(model.policy):
         notes.append(f"the alerts were: {live.model.policy}")
     beside = None if own is shadow else shadow_beside(model, shadow)

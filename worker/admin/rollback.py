@@ -32,7 +32,7 @@ def roll_back(settings: Settings, to: str | None = None) -> Promoted:
             returns_to=earlier.position,
         )
         publish(feeds, lineup, messages)
-    return Promoted(model, [*notes, f"`ccrwatch rollback --to {live.model.id}` undoes this"])
+    return Promoted(model, [*notes, f"`ccrwatch rollback --to {live.model.id}{settings.flags}` undoes this"])
 
 
 def _previous(were_live: list[Tenure]) -> Tenure:

@@ -44,7 +44,7 @@ def command(
     model, notes = promotion.promote_model(settings, read_model(path), policy, frozen, **how)
     name = f"model {model.id}{' (frozen)' * model.frozen}"
     if how["shadow"]:
-        click.echo(f"{name} is the shadow, and raises no alert; `ccrwatch compare` shows what it would catch")
+        click.echo(f"{name} is the shadow, and raises no alert; see `ccrwatch compare{settings.flags}`")
     else:
         click.echo(f"promoted {name}; alerts: {model.policy}")
     for note in notes:
