@@ -104,4 +104,4 @@ class Labels:
 
     @cached_property
     def _keys(self) -> Keys:
-        return np.sort(id_keys(np.array(list(self.by_id), np.bytes_)))
+        return np.sort(id_keys(np.array([each.encode() for each in self.by_id], np.bytes_)))

@@ -45,8 +45,13 @@ def read_label_table(path: Path, named: LabelColumns | None = None) -> Iterator[
         for name, values in seen.items():
             if len(values) <= _FEW_VALUES:
                 values.update(texts(frame[name]).unique(maintain_order=True).head(_FEW_VALUES + 1))
-        ids = record_ids(reader, frame, id_column, MAX_ID_BYTES + 1)  # with room for an apostrophe
-        if ids.str.contains(r"^[0-9]+\.0$").all():  # pandas writes whole numbers so once a column had a gap
+        ids = texts(frame[id_column])
+        # Another's file may have rows with no usable id, which merely match nothing.
+        checked = frame.filter(ids.str.contains(f"^[ -~]{{1,{MAX_ID_BYTES}}}$")) if named.id else frame
+        record_ids(reader, checked, id_column, MAX_ID_BYTES + 1)  # with room for an apostrophe
+        if ids.str.contains(
+            r"^([0-9]+\.0)?$"
+        ).all():  # pandas writes whole numbers so once a column had a gap
             ids = ids.str.strip_suffix(".0")
         for record_id, finding, case_type, time_ms in zip(
             ids.to_list(),

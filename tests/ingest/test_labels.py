@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.labels import Label, read_labels, reading, write_labels
+from ccrwatch.ingest.labels import Label, LabelColumns, read_labels, reading, write_labels
 from ccrwatch.ingest.verdict import Finding
 from tests.ingest.samples import START_MS, make_batch, write_ccr, write_text
 
@@ -140,3 +140,27 @@ def test_too_many_labels_or_too_long_a_line_are_refused(tmp_path, monkeypatch):
         read(tmp_path, CLEAN)
     with pytest.raises(InputError, match="a line is over the limit"):
         read(tmp_path, "id\n" + "x" * (5 << 20))
+
+
+def test_a_chargeback_file_is_read_by_its_own_column_names(tmp_path):
+    (path := tmp_path / "chargebacks.csv").write_text(
+        "Txn,Raised,Reason Code,3DS\n"
+        "007,03/02/2025,13.10,Y\n"
+        "b,03/02/2025,4837 - No cardholder authorisation,N\n"
+        "c,,Goods not received,N\n"
+    )
+    with pytest.raises(InputError, match="--date-order"):
+        read_labels([path], columns=LabelColumns("txn", "Raised"))
+    labels = read_labels([path], columns=LabelColumns("txn", "Raised", date_order="day-first"))
+    raised_ms = 1_738_540_800_000  # 3 February
+    assert [own[0] for own in labels.by_id.values()] == [
+        Label("007", "case", "13.10", raised_ms),
+        Label("b", "case", "4837", raised_ms),
+        Label("c"),
+    ]
+
+
+def test_a_table_of_all_records_is_refused_whatever_its_id_column_is_called(tmp_path):
+    (path := tmp_path / "all.csv").write_text("txn,is_fraud\na,1\nb,0\n")
+    with pytest.raises(InputError, match="marks some rows as not cases"):
+        read_labels([path], columns=LabelColumns("txn"))

@@ -2,10 +2,12 @@
 
 import json
 import time
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from threading import Barrier
 
+import msgpack
 import pytest
 
 from ccrwatch.ingest.errors import InputError
@@ -34,6 +36,8 @@ def raised(deploy, bank):
         flagged(bank, 3, amount=40.0, value=20.0, rule="abroad"),
         flagged(bank, 9000, **card),
     ]
+    as_json = msgpack.unpackb(alerts[3]["value"])
+    alerts[3]["value"] = json.dumps(as_json | {"record": b64encode(as_json["record"]).decode()})
     deployment.produce(deployment.topics.flagged, [*alerts, alerts[0], {"value": b"not an event"}])
     return deployment
 
@@ -97,6 +101,18 @@ def test_a_verdict_is_in_kafka_with_who_and_when_and_can_be_undone(raised, bank)
             decide(book, ids[9000], "undo", by="Ann")
         with pytest.raises(InputError, match="not an alert of the review"):
             decide(book, ids[9000], "fraud", by="Ann", only=[ids[0]])
+
+
+def test_a_later_repeat_opens_a_genuine_review_again_but_an_unticked_one_does_not(raised, bank):
+    ids = bank.ids()
+    with Book(raised.settings) as book:
+        assert decide(book.catch_up(), ids[0], "genuine", by="Ann", only=ids[:2]).state == "genuine"
+        raised.produce(raised.topics.flagged, [flagged(bank, 4, review=ids[0], repeat=True)])
+        review = book.catch_up().review(ids[0])
+        assert review.state == "open"
+        assert (
+            decide(book, ids[0], "genuine", by="Ann", seen=review.version, only=[ids[4]]).state == "genuine"
+        )
 
 
 def test_of_analysts_who_decide_at_one_moment_one_wins_and_the_others_are_told_who(raised, bank):

@@ -61,8 +61,8 @@ def test_chargebacks_and_verdicts_reach_the_lists_the_report_and_the_metrics(sho
     caught, genuine = reviews[:3], reviews[3]
     missed, old = [each["id"] for each in events if not each["alert"]][-2:], next(iter(rows))
     lines = ["Ref No.;Chargeback Date;Reason Code;3DS"]
-    for number, each in enumerate([*caught, *missed, old, "unknown", "4111111111111111"]):
-        lines.append(f"{each};2{number}.02.2025;10.4 - Other Fraud;{'YN'[number % 2]}")
+    for number, each in enumerate([*caught, *missed, old, "unknown", "4111111111111111", "", "réf"]):
+        lines.append(f"{each};{20 + number // 2}.02.2025;10.4 - Other Fraud;{'YN'[number % 2]}")
     (folder / "feb.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     label = ["label", "--labels", folder / "feb.csv", "--id", "Ref No.", "--time", "chargeback date"]
 
@@ -70,7 +70,7 @@ def test_chargebacks_and_verdicts_reach_the_lists_the_report_and_the_metrics(sho
     assert not shop.read(shop.topics.cases)
     result = shop.ccrwatch(*label, "--history", folder / "payments.csv", "--by", "scheme", fails=True)
     assert "published 6 case verdicts" in result.stdout
-    assert pl.read_csv(folder / "feb.unmatched.csv")["id"].to_list() == ["unknown", "****1111"]
+    assert pl.read_csv(folder / "feb.unmatched.csv")["id"].to_list() == ["unknown", "****1111", None, "réf"]
     sent = {each.key().decode(): dict(each.headers()) for each in shop.read(shop.topics.cases)}
     assert sent[caught[0]]["labelled-at"] == b"2025-02-20T00:00:00Z"
     for record_id, headers in sent.items():

@@ -186,6 +186,9 @@ def test_every_command_works_over_tls_and_scram_with_only_its_documented_acls(
     assert "1 member" in run("status")
     assert "truncated" in run("dead-letters")
     assert json.loads(run("alerts", "--day", "2025-01-13", "--top", 1, "--format", "json"))
+    assert json.loads(run("show", bank.ids()[0], "--format", "json"))["verdict"] == "case"
+    assert "period" in run("report")
+    assert "may not copy" in run("init")
     assert "2,000 records" in run(
         "dump", "-o", tmp_path / "dump.ccr", "--labels-out", tmp_path / "labels.csv"
     )

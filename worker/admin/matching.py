@@ -182,6 +182,10 @@ def _why_lost(
     return f"no record found for {_some(sorted(lost))}: {why}"
 
 
+def _named(name: str) -> str:
+    return mask_cards(name) if name and name.isprintable() else quoted(name)
+
+
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(mask_cards, names[:_MOST_NAMED])) + more
+    return ", ".join(map(_named, names[:_MOST_NAMED])) + more

@@ -7,6 +7,8 @@ import math
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ccrwatch.ingest.context import shown_context
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS, HeldRecord
@@ -19,6 +21,26 @@ class State(StrEnum):
     OPEN = "open"
     FRAUD = "fraud"
     GENUINE = "genuine"
+
+
+class _Heading(msgspec.Struct, gc=False):
+    """What the book needs of an event. Passing over the rest saves most of the time of unpacking."""
+
+    id: str
+    time: int
+    score: float
+    alert: bool
+    partition: int
+    offset: int
+    value: float | None = None
+    amount: float | None = None
+    review: str | None = None
+    entity: str | None = None
+    rule: str | None = None
+    context: dict[str, Any] | None = None
+
+
+_from_msgpack, _from_json = msgspec.msgpack.Decoder(_Heading).decode, msgspec.json.Decoder(_Heading).decode
 
 
 class Alert(NamedTuple):
@@ -39,23 +61,26 @@ class Alert(NamedTuple):
     @staticmethod
     def of(packed: bytes | None, recipe: str, raised_ms: int) -> Alert | None:
         """None if it is not a flagged event."""
-        event = unpack_event(packed)
-        if not (packed and event and event["alert"]):
+        try:
+            event = (_from_json if packed and packed.startswith(b"{") else _from_msgpack)(packed or b"")
+        except (msgspec.DecodeError, ValueError, RecursionError):
             return None
-        record_id, entity, value = event["id"], str(event.get("entity") or ""), _number(event.get("value"))
+        if not (packed and event.alert):
+            return None
+        entity, value = event.entity or "", _finite(event.value)
         return Alert(
-            event["time"],
-            record_id,
-            (event["partition"], event["offset"]),
-            event["score"],
-            event["score"] if value is None else value,
-            _number(event.get("amount")),
-            str(event.get("review") or record_id),
+            event.time,
+            event.id,
+            (event.partition, event.offset),
+            event.score,
+            event.score if value is None else value,
+            _finite(event.amount),
+            event.review or event.id,
             entity,
-            str(event.get("rule") or ""),
+            event.rule or "",
             raised_ms,
             recipe,
-            "\n".join([record_id, entity, *map(str, _map(event.get("context")).values())]).lower(),
+            "\n".join([event.id, entity, *map(str, (event.context or {}).values())]).lower(),
             packed,
         )
 
@@ -74,7 +99,7 @@ class Alert(NamedTuple):
 
     @property
     def context(self) -> dict[str, Any]:
-        return _map(self.event.get("context"))
+        return self.event.get("context") or {}
 
     @property
     def record(self) -> HeldRecord | None:
@@ -123,27 +148,36 @@ class Review(NamedTuple):
 
     @staticmethod
     def of(review_id: str, alerts: tuple[Alert, ...], verdicts: tuple[GivenVerdict, ...]) -> Review:
-        """It is fraud if any of its alerts is, and else genuine once the first is."""
-        if len(alerts) > 1:
-            alerts = tuple(sorted(alerts, key=lambda alert: (alert.id != review_id, alert.order)))
-        first, state, verdict = alerts[0], State.OPEN, None
-        for each in standing(verdicts).values() if verdicts else ():
-            if each.finding == Finding.CASE:
-                state, verdict = State.FRAUD, each
-            elif each.id == first.id and state == State.OPEN:
-                state, verdict = State.GENUINE, each
-        if len(alerts) == 1:
-            summary = first.value, first.amount, (first.rule,) if first.rule else (), first.words
-        else:
-            values = [each.value for each in alerts]
-            amounts = [each.amount for each in alerts if each.amount is not None]
-            summary = (
-                max(values) if all(each.value == each.score for each in alerts) else sum(values),
-                sum(amounts) if amounts else None,
-                tuple(dict.fromkeys(each.rule for each in alerts if each.rule)),
-                "\n".join(each.words for each in alerts),
+        first = alerts[0]
+        if len(alerts) == 1:  # most are, and a book opens a hundred thousand
+            rules = (first.rule,) if first.rule else ()
+            state, verdict = _outcome(alerts, verdicts) if verdicts else (State.OPEN, None)
+            return Review(
+                review_id,
+                alerts,
+                verdicts,
+                state,
+                verdict,
+                first.time_ms,
+                first.value,
+                first.amount,
+                rules,
+                first.words,
             )
-        return Review(review_id, alerts, verdicts, state, verdict, first.time_ms, *summary)
+        alerts = tuple(sorted(alerts, key=lambda alert: (alert.id != review_id, alert.order)))
+        values = [each.value for each in alerts]
+        amounts = [each.amount for each in alerts if each.amount is not None]
+        return Review(
+            review_id,
+            alerts,
+            verdicts,
+            *_outcome(alerts, verdicts),
+            alerts[0].time_ms,
+            max(values) if all(each.value == each.score for each in alerts) else sum(values),
+            sum(amounts) if amounts else None,
+            tuple(dict.fromkeys(each.rule for each in alerts if each.rule)),
+            "\n".join(each.words for each in alerts),
+        )
 
     @property
     def version(self) -> int:
@@ -157,6 +191,20 @@ class Review(NamedTuple):
     @property
     def entity(self) -> str:
         return self.alerts[0].entity
+
+
+def _outcome(
+    alerts: tuple[Alert, ...], verdicts: tuple[GivenVerdict, ...]
+) -> tuple[State, GivenVerdict | None]:
+    """Fraud if any alert is. Else genuine if the first is, until a repeat comes that nobody has seen."""
+    given = standing(verdicts)
+    if cases := [each for each in given.values() if each.finding == Finding.CASE]:
+        return State.FRAUD, cases[-1]
+    if alerts[0].id in given:
+        latest = given[next(reversed(given))]
+        if all(each.id in given or each.raised_ms <= latest.given_ms for each in alerts):
+            return State.GENUINE, latest
+    return State.OPEN, None
 
 
 def standing(verdicts: tuple[GivenVerdict, ...]) -> dict[str, GivenVerdict]:
@@ -173,9 +221,5 @@ def without_bytes(event: Event) -> Event:
     return {name: value for name, value in event.items() if name not in ("record", "details")}
 
 
-def _map(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None

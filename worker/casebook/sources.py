@@ -123,7 +123,7 @@ class VerdictSource:
         for message, headers, _ in cases:
             if "details" in headers or "context" in headers:
                 by_recipe.setdefault(headers.get("recipe", self._recipes.latest), []).append(message)
-        amounts = {}
+        amounts: dict[int, float] = {}
         for name, messages in by_recipe.items():
             if (form := self._recipes.forms.get(name)) and form.headers:
                 raw = ([raw_header(each, header) for each in messages] for header in ("context", "details"))

@@ -66,7 +66,7 @@ def live_results(book: Book, last_ms: int | None = None) -> Json:
     Precision is the share of the decided reviews that are fraud. A case is caught if its own
     record raised an alert, be it a repeat.
     """
-    reviews, standing = book.contents()
+    (reviews, standing), now_ms = book.contents(), int(time.time() * 1000)
     alerts = {alert.id: alert for review in reviews for alert in review.alerts}
     end_ms, kept_since_ms = book.stream_time_ms(), book.kept_since_ms()
     start_ms = kept_since_ms if last_ms is None else max(kept_since_ms, end_ms - last_ms)
@@ -84,16 +84,17 @@ def live_results(book: Book, last_ms: int | None = None) -> Json:
     return whole.figures() | {
         "name": book.settings.name,
         "start": format_time(min(start_ms, end_ms)),
-        "end": format_time(end_ms),
+        "end": format_time(min(max([end_ms, *(case.time_ms for case in whole.cases)]), now_ms)),
         "zone": book.zone,
         "alerts": len(raised),
         "repeats": sum(alert.is_repeat for alert in raised),
         "alerts_unreviewed": sum(alert.id not in standing for alert in raised),
-        "has_amounts": any(each.amount is not None for each in (*whole.reviews, *whole.cases)),
+        "has_amounts": any(each.amount is not None for each in raised)
+        or any(each.amount is not None for each in whole.cases),
         "money_open": _money(alert.amount for review in waiting for alert in review.alerts),
         "cases_without_amount": sum(case.amount is None for case in whole.cases),
         "earlier_cases": sum(case.time_ms < kept_since_ms for case in cases),
-        "oldest_open_s": max((_age_s(review, time.time() * 1000) for review in waiting), default=None),
+        "oldest_open_s": max((_age_s(review, now_ms) for review in waiting), default=None),
         "time_to_verdict_s": _times_to_verdict(whole.reviews),
         "by_day": [{"day": day} | group.figures() for day, group in by_day],
         "by_rule": [{"rule": rule} | group.figures() for rule, group in by_rule if rule],
