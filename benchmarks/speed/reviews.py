@@ -66,7 +66,7 @@ def add_events(settings: Settings, count: int) -> None:
         "partition": 0,
         "offset": 0,
     }
-    with new_producer(settings) as producer:
+    with new_producer(settings, **{"batch.num.messages": 1000}) as producer:  # as a busy scorer's commit has
         send_alike(producer, settings.topics.alerts, [None] * count, [msgpack.packb(event)] * count)
 
 

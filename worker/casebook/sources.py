@@ -21,7 +21,8 @@ from ccrwatch.worker.kafka.reader import Reader, headers_of, offset_of
 from ccrwatch.worker.kafka.recipes import Recipes
 
 _OVERLAP_MS = 300_000  # in a rolling upgrade, an old worker may outlive the first alert of a new one
-_FIRST_OFFSETS = 64  # enough to pass a few markers
+_FIRST_OFFSETS = 8  # enough to pass a few markers
+_SIPS = {"max.partition.fetch.bytes": "1000", "queued.min.messages": "1"}  # a batch at a time, not megabytes
 
 
 class AlertSource:
@@ -77,8 +78,9 @@ class AlertSource:
         if cluster.starts(self._topics.flagged, [0])[0]:
             return None
         spans = {each: span[:_FIRST_OFFSETS] for each, span in cluster.spans(topic).items()}
-        firsts = (unpack_event(messages[0].value()) for _, messages in self._reader.read(topic, spans))
-        return min((event["time"] for event in firsts if event), default=None)
+        with Reader(cluster, _SIPS) as reader:
+            values = [each.value() for _, messages in reader.read(topic, spans) for each in messages]
+        return min((event["time"] for event in map(unpack_event, values) if event), default=None)
 
 
 class VerdictSource:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, compress, groupby
 from operator import countOf
 from threading import Event
@@ -39,8 +40,10 @@ class CancelledError(Exception):
 class Reader:
     """For one thread, in which reads may nest. Setting `cancelled` ends them from another."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, properties: Mapping[str, str] | None = None) -> None:
+        """`properties` are librdkafka's, for this reader's consumers alone."""
         self.cluster = cluster
+        self._settings = replace(cluster.settings, kafka={**cluster.settings.kafka, **(properties or {})})
         self.cancelled = Event()
         self._consumers: list[Consumer] = []
         self._idle: list[Consumer] = []
@@ -139,7 +142,7 @@ class Reader:
     @contextmanager
     def _borrowed(self) -> Iterator[Consumer]:
         if not self._idle:
-            self._consumers.append(new_reader(self.cluster.settings))
+            self._consumers.append(new_reader(self._settings))
             self._idle.append(self._consumers[-1])
         consumer = self._idle.pop()
         try:
