@@ -6,12 +6,12 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import msgpack
 import numpy as np
@@ -24,12 +24,9 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.files import read_limited
 from ccrwatch.ingest.history import spec
 from ccrwatch.ingest.jit import Bytes, Floats
+from ccrwatch.ingest.recipe import stored
 from ccrwatch.ingest.recipe.features import (
-    BOOLEAN,
-    DATE,
-    NOMINAL,
     NUMERIC,
-    ORDINAL,
     RELATIVE_DATE,
     TIME_OF_DAY,
     Feature,
@@ -39,7 +36,6 @@ from ccrwatch.ingest.recipe.features import (
 from ccrwatch.ingest.tables.cells import AmbiguousError, as_text, column_key
 from ccrwatch.ingest.tables.floats import as_written
 from ccrwatch.ingest.tables.moments import (
-    USUAL_LAST_YEAR,
     DateOrder,
     DateStyle,
     parse_clock_s,
@@ -50,16 +46,6 @@ from ccrwatch.ingest.tables.spelling import Spelling
 
 FORMAT_1, FORMAT = "ccrwatch-recipe 1", "ccrwatch-recipe 2"
 MAX_RECIPE_BYTES = 256 << 20
-
-_UNSAID: list[tuple[str, object]] = [("words", {}), ("hashed", {}), ("last_year", USUAL_LAST_YEAR)]
-_UNSAID += [
-    ("entities", ()),
-    ("amount", None),
-    ("carry", ()),
-    ("zone", "UTC"),
-    ("salt", ""),
-    ("history_version", 0),
-]
 
 Row = Mapping[str, object]
 
@@ -240,12 +226,7 @@ class Recipe:
         return parse_moment_ms(text, style._replace(order=self.spelling.date_order_of(column, text)))
 
     def to_json(self) -> str:
-        settings = {"format": self.format, "name": self.name} | _as_dict(self)
-        del settings["features"]
-        features = ",\n".join(
-            f"    {{\n{_json_lines(_as_dict(feature), 6)}\n    }}" for feature in self.features
-        )
-        return f'{{\n{_json_lines(settings, 2)},\n  "features": [\n{features}\n  ]\n}}\n'
+        return stored.as_json({"format": self.format, "name": self.name} | stored.as_dict(self))
 
     @staticmethod
     def from_json(text: str) -> Recipe:
@@ -255,7 +236,7 @@ class Recipe:
             if not isinstance(settings, dict) or settings.get("format") not in (FORMAT_1, FORMAT):
                 raise ValueError(f'it lacks "format": "{FORMAT}"')
             settings.pop("name", None)
-            settings["features"] = tuple(map(_feature_from, settings["features"]))
+            settings["features"] = tuple(map(stored.feature_from, settings["features"]))
             settings["own_table"] = tuple(map(int, settings.get("own_table", ())))
             positive = settings.get("positive") or ()
             settings["positive"] = (positive,) if isinstance(positive, str) else tuple(positive)
@@ -323,32 +304,3 @@ def _cell(row: Row, column: str | None, argument: str = "") -> object:
         if column_key(name) == column_key(column):
             return value
     raise InputError(f"the row has no column {column!r}")
-
-
-def _as_dict(rules: Feature | Recipe) -> dict[str, Any]:
-    settings = {each.name: getattr(rules, each.name) for each in fields(rules)}
-    return {name: value for name, value in settings.items() if (name, value) not in _UNSAID}
-
-
-def _json_lines(settings: dict[str, Any], indent: int) -> str:
-    """A line per setting: 200 bins on a line each would bury everything else."""
-    return ",\n".join(
-        f'{" " * indent}"{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in settings.items()
-    )
-
-
-def _feature_from(rules: dict[str, Any]) -> Feature:
-    if rules["kind"] in (NOMINAL, ORDINAL, BOOLEAN):
-        rules["levels"], rules["hashed"] = _by_code(rules["levels"]), _by_code(rules.get("hashed", {}))
-        return Levels(**rules)
-    if rules["kind"] not in (NUMERIC, DATE, RELATIVE_DATE, TIME_OF_DAY):
-        raise ValueError(f"{rules['kind']!r} is not a kind of feature")
-    for name in ("top_values", "bins"):
-        rules[name] = {int(code): float(value) for code, value in rules[name].items()}
-    rules["maximum"] = float(rules["maximum"])
-    rules["words"] = _by_code(rules.get("words", {}))
-    return Scale(**rules)
-
-
-def _by_code(rules: dict[str, Any]) -> dict[int, Any]:
-    return {int(code): rule for code, rule in rules.items()}

@@ -138,3 +138,15 @@ def test_models_of_different_recipes_keep_their_own_histories_side_by_side():
 def test_features_are_searched_among_the_historys():
     run("features raw.csv --recipe recipe.json --labels labels.csv --to 60% --steps 3 -o features.toml")
     assert re.search("terminal_|card_", Path("features.toml").read_text())
+
+
+def test_a_small_table_with_four_entities_and_many_empty_cells_is_learned_from(raw):
+    rng, rows = np.random.default_rng(1), 1500
+    more = {"device": rng.integers(300, size=rows).astype(str), "mail": [None] * 1000 + ["a@b.cd"] * 500}
+    table = raw.head(rows).with_columns(pl.Series(name, cells) for name, cells in more.items())
+    gaps = ("card", "terminal", "device", "amount")
+    table = table.with_columns(pl.when(pl.Series(rng.random(rows) > 0.3)).then(name) for name in gaps)
+    table.write_csv("gaps.csv")
+    run(f"try gaps.csv {ROLES} --entity device --entity mail --label fraud --label-delay 1d --json gaps.json")
+    (model,) = json.loads(Path("gaps.json").read_text())["models"]
+    assert model["auc"]["value"] > 0.7

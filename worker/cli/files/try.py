@@ -51,7 +51,10 @@ def command(table: Path, output: Path | None, **given: Any) -> None:
     history, chosen = options.history_of(given), fit.options_of(given)
     choices = recipe.choices_of(given | {"zone": chosen.policy.zone or "UTC"})
     judging = BacktestOptions(
-        truth=given["truth"], label_delay_ms=chosen.label_delay_ms, sampled=chosen.sampled
+        truth=given["truth"],
+        label_delay_ms=chosen.label_delay_ms,
+        sampled=chosen.sampled,
+        compares=bool(given["report"] or given["json"]),
     )
     outputs = Outputs(given["scores"], given["json"], given["report"])
     inputs = [
@@ -72,4 +75,4 @@ def command(table: Path, output: Path | None, **given: Any) -> None:
     if given["report"]:
         click.echo(f"\nThe report is in {printable(str(given['report']))}.", err=True)
     else:
-        click.echo("\nAdd --report report.html for the charts, and the reasons behind the alerts.", err=True)
+        click.echo("\nAdd --report report.html for charts, reasons, and what learning added.", err=True)

@@ -70,7 +70,8 @@ def _publish_table(
     with Reader(cluster) as reader:
         topic = event_source(reader).topic
     live = None if recipe_path else _live_model(cluster)
-    events = TableEvents(paths[0], read_recipe(recipe_path) if recipe_path else live and live.recipe, wanted)
+    recipe = read_recipe(recipe_path) if recipe_path else live.recipe if live else None
+    events = TableEvents(paths[0], recipe, wanted)
     if events.absent:
         options.TERMINAL.warn(f"{paths[0]} lacks {', '.join(events.absent)}, which will count as empty")
     sender = Sender(cluster.settings, topic, rate)

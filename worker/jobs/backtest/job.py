@@ -51,6 +51,7 @@ def backtest(
             options.threads,
             places,
             [_REWOUND.format(name) for name in rewound],
+            options.compares,
         )
         return run_and_write(Replay(plan, stream), outputs)
 

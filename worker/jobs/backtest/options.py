@@ -41,4 +41,5 @@ class BacktestOptions:
     sampled: float = 1.0
     threads: int | None = None
     explains: bool = False  # also work out what only the report shows
+    compares: bool = True  # also run each model frozen, and by its other ranking
     name: str | None = None  # of the records, if their path would mean nothing

@@ -38,6 +38,11 @@ class Plan:
     threads: int | None = None  # None: one for each core
     places: Mapping[str, Place] = field(default_factory=dict)  # by the variant of each of a table's recipes
     notes: Sequence[str] = ()
+    compares: bool = True
+
+    @property
+    def _is_compared(self) -> bool:
+        return self.compares and bool(self.labelling.judge.by_id)
 
     @property
     def features(self) -> int:
@@ -46,9 +51,7 @@ class Plan:
     @property
     def if_frozen(self) -> list[str]:
         """The learning models, which also run frozen if there are labels to judge the difference by."""
-        return [
-            name for name, model in self.models.items() if not model.frozen and self.labelling.judge.by_id
-        ]
+        return [name for name, model in self.models.items() if not model.frozen and self._is_compared]
 
     @property
     def reranked(self) -> list[str]:
@@ -56,7 +59,7 @@ class Plan:
         return [
             name
             for name, model in self.models.items()
-            if model.loss_shares is not None and model.policy.threshold is None and self.labelling.judge.by_id
+            if model.loss_shares is not None and model.policy.threshold is None and self._is_compared
         ]
 
     def place_of(self, model: Model) -> Place | None:
