@@ -55,7 +55,7 @@ def last_case(deployment):
     )
 
 
-def test_label_finds_any_scored_record_and_every_shard_applies_it(deploy, bank):
+def test_label_finds_any_scored_record_and_the_learner_applies_it(deploy, bank):
     deployment = scored_deployment(deploy(2, bank.model), bank)
     records = {message["key"].decode(): message["value"] for message in bank.messages(0, SCORED)}
     events = deployment.events()
@@ -71,10 +71,7 @@ def test_label_finds_any_scored_record_and_every_shard_applies_it(deploy, bank):
     assert last_case(deployment)[:2] == ("never-seen", None)
 
     deployment.produce(deployment.topics.transactions, bank.messages(SCORED, SCORED + 200))
-    wait_for(lambda: deployment.workers[0].metric("ccrwatch_verdicts_total") == 6, "both shards")
-    assert [[entry["kind"] for entry in each] for each in deployment.journal().values()] == [
-        ["model", *["verdict"] * 3]
-    ] * 2
+    wait_for(lambda: deployment.workers[0].metric("ccrwatch_verdicts_total") == 3, "the learner")
 
 
 def test_label_and_alerts_wait_for_events_behind_a_dead_workers_open_transaction(deploy, bank):
@@ -154,7 +151,7 @@ def test_after_the_input_expires_only_an_alert_can_still_be_labelled(deploy, ban
     assert "has since expired" in deployment.ccrwatch("label", plain, fails=True).stderr
 
 
-def test_a_bad_case_or_model_is_skipped_alike_by_every_shard(deploy, bank):
+def test_a_bad_case_or_model_is_logged_counted_and_skipped(deploy, bank):
     deployment = deploy(2, bank.model)
     case = bank.messages(0, 1)[0]
     deployment.produce(deployment.topics.models, [{"value": b"not a model"}])
@@ -165,8 +162,8 @@ def test_a_bad_case_or_model_is_skipped_alike_by_every_shard(deploy, bank):
     ]
     deployment.produce(deployment.topics.cases, [*bad, case])
     scored_deployment(deployment, bank)
-    for entries in deployment.journal().values():
-        assert [entry["kind"] for entry in entries] == ["model", *["bad-verdict"] * 3, "verdict"]
+    wait_for(lambda: deployment.workers[0].metric("ccrwatch_verdicts_total", verdict="case") == 1, "the case")
+    assert deployment.workers[0].metric("ccrwatch_verdicts_total", verdict="skipped") == 3
     assert "offset 1: wrong_recipe" in deployment.workers[0].log
     assert deployment.workers[0].metric("ccrwatch_skipped_models_total") == 1
     deployment.assert_scored_once(bank.ids(0, SCORED))
