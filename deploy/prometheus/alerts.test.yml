@@ -358,3 +358,39 @@ tests:
         exp_alerts:
           - exp_labels: {job: ccrwatch, severity: warning}
             exp_annotations: {summary: "The learner is silent, so scores and the threshold no longer follow the traffic."}
+
+  - name: the history stops, waits, falls behind or loses a field
+    interval: 1m
+    input_series:
+      - {series: 'ccrwatch_stage_state{job="ccrwatch", stage="history", state="stopped", cause="not_warmed"}', values: 1x20}
+      - {series: 'ccrwatch_stage_state{job="ccrwatch-calm", stage="history", state="running"}', values: 1x20}
+      - {series: 'ccrwatch_awaiting_registry{job="ccrwatch"}', values: 1x20}
+      - {series: 'ccrwatch_awaiting_registry{job="ccrwatch-calm"}', values: 0 1 0x18}
+      - {series: 'ccrwatch_raw_lag_records{job="ccrwatch"}', values: 50000x20}
+      - {series: 'ccrwatch_raw_events_total{job="ccrwatch"}', values: 0+6000x20}
+      - {series: 'ccrwatch_raw_lag_records{job="ccrwatch-calm"}', values: 50000x20}
+      - {series: 'ccrwatch_raw_events_total{job="ccrwatch-calm"}', values: 0+600000x20}
+      - {series: 'ccrwatch_vanished_field{job="ccrwatch", field="amount"}', values: 0 1x19}
+      - {series: 'ccrwatch_vanished_field{job="ccrwatch", field="card"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CcrwatchHistoryStopped}
+      - eval_time: 3m
+        alertname: CcrwatchHistoryStopped
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, cause: not_warmed, severity: critical}
+            exp_annotations: {summary: "The history is stopped for not_warmed, so no raw event is scored."}
+      - eval_time: 3m
+        alertname: CcrwatchRegistryAway
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, severity: critical}
+            exp_annotations: {summary: "The history waits for the schema registry, so no raw event is scored."}
+      - eval_time: 18m
+        alertname: CcrwatchHistoryLagging
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, severity: critical}
+            exp_annotations: {summary: "Raw events wait over 5 minutes to be read."}
+      - eval_time: 3m
+        alertname: CcrwatchFieldVanished
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, field: amount, severity: critical}
+            exp_annotations: {summary: "Raw events no longer have amount, and are scored without it."}

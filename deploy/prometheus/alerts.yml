@@ -104,6 +104,39 @@ groups:
         annotations:
           summary: A partition has gone an hour without a snapshot.
 
+  - name: ccrwatch-history
+    rules:
+      - alert: CcrwatchHistoryStopped
+        expr: count by (job, cause) (ccrwatch_stage_state{stage="history", state="stopped"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The history is stopped for {{ $labels.cause }}, so no raw event is scored."
+
+      - alert: CcrwatchRegistryAway
+        expr: max by (job) (ccrwatch_awaiting_registry) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The history waits for the schema registry, so no raw event is scored.
+
+      - alert: CcrwatchHistoryLagging
+        # The 1,000 allow for transaction markers on an idle topic.
+        expr: |
+          max by (job) (ccrwatch_raw_lag_records)
+          - 300 * sum by (job) (rate(ccrwatch_raw_events_total[5m])) > 1000
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Raw events wait over 5 minutes to be read.
+
+      - alert: CcrwatchFieldVanished
+        expr: max by (job, field) (ccrwatch_vanished_field) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Raw events no longer have {{ $labels.field }}, and are scored without it."
+
   - name: ccrwatch-model
     rules:
       - alert: CcrwatchUpdateOld

@@ -49,6 +49,7 @@ class HistoryMetrics:
         self._absences: dict[str, int] = {}  # by field, the events since one had it
         self._gauges: list[GaugeMetricFamily] = []
         self._vanished: set[str] = set()
+        self.awaits_registry = False  # nothing is committed meanwhile
         registry.register(self)
 
     def committed(self, tally: HistoryTally, maker: RecordMaker, lag: int) -> None:
@@ -85,10 +86,14 @@ class HistoryMetrics:
         ]
 
     def forget(self) -> None:
-        self._gauges, self._absences = [], {}
+        self._gauges, self._absences, self.awaits_registry = [], {}, False
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._gauges
+        if gauges := self._gauges:
+            yield from gauges
+            yield GaugeMetricFamily(
+                "ccrwatch_awaiting_registry", "1 while a schema cannot be fetched.", self.awaits_registry
+            )
 
 
 def _has_vanished(model: Model, name: str, absences: int) -> bool:

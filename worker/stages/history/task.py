@@ -60,7 +60,6 @@ class HistoryTask(Task):
         self._heard = b""
         self._next_look = 0.0
         self._is_saved = False  # the position that the restore gave
-        self._registry_trouble = ""
 
     def advance(self, view: View) -> None:
         model, now = self._live_model(), time.monotonic()
@@ -152,16 +151,13 @@ class HistoryTask(Task):
         try:
             read = self._maker.read(messages) if messages else None
         except RegistryUnavailableError as error:
-            if str(error) != self._registry_trouble:
+            if not self._metrics.awaits_registry:
                 _log.warning(f"the history waits for the schema registry: {error}")
-            self._registry_trouble, self._unread, self._next_look = (
-                str(error),
-                runs,
-                time.monotonic() + _REGISTRY_RETRY_S,
-            )
+            self._metrics.awaits_registry, self._unread = True, runs
+            self._next_look = time.monotonic() + _REGISTRY_RETRY_S
             return False
         if read:
-            self._registry_trouble, first = "", 0
+            self._metrics.awaits_registry, first = False, 0
             self._tally.note_fields(read)
             for partition, run in runs.items():
                 start, stop = read.places.searchsorted([first, first + len(run)])
