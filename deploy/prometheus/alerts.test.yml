@@ -252,7 +252,7 @@ tests:
           - exp_labels: {job: ccrwatch, severity: warning}
             exp_annotations: {summary: "Bad verdicts were skipped, and not learned."}
 
-  - name: no shard has had a case for weeks
+  - name: there has been no case for weeks
     interval: 1m
     input_series:
       - series: 'ccrwatch_last_case_age_seconds{job="ccrwatch", instance="a", partition="0"}'

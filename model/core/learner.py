@@ -26,7 +26,7 @@ _CLASSES = {
 
 class Records(NamedTuple):
     keys: Keys  # hashes of the ids
-    clock_ms: Ints  # the shard's event time at each record, which one odd timestamp cannot move
+    clock_ms: Ints  # the event time at each record, which one odd timestamp cannot move
     codes: Bytes
 
 

@@ -1,4 +1,4 @@
-"""Random faults on three brokers, while records, labels and promotions keep coming. `make chaos` runs it.
+"""Random faults on three brokers, while raw events, labels and promotions keep coming. `make chaos` runs it.
 
 The seed fixes the order of the faults; their timing is the machine's.
 """
@@ -14,20 +14,22 @@ from tempfile import TemporaryDirectory
 
 from confluent_kafka import ElectionType
 
-from tests.bank import Bank
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import Traffic
+from tests.kafka.raw import Payments, init_with_events
 
-PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 2, 100, 10
+PARTITIONS, RAW_PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 3, 2, 100, 10
+SINGLE_STAGES = {"learner": "updates", "history": "history"}  # and a topic that only each one writes
 FLAGS = ("--snapshot-records", 500)
 
 
 class Storm:
-    def __init__(self, broker, deployment, bank, seed):
-        self.broker, self.deployment, self.bank = broker, deployment, bank
-        self.random, self.traffic = random.Random(seed), Traffic(deployment, bank)
+    def __init__(self, broker, deployment, payments, topic, seed):
+        self.broker, self.deployment, self.payments = broker, deployment, payments
+        self.random, self.traffic = random.Random(seed), Traffic(deployment, payments, topic=topic)
+        self.scored = []
         self.workers = [deployment.start(*FLAGS) for _ in range(WORKERS)]
         self.junk = 0
         self.chances = {
@@ -36,9 +38,9 @@ class Storm:
             self.freeze: 2,
             self.crash_in_a_commit: 4,
             self.fail_a_commit: 3,
-            self.kill_the_learner: 3,
-            self.freeze_the_learner: 2,
-            self.crash_in_an_update: 2,
+            self.kill_a_stage: 5,
+            self.freeze_a_stage: 3,
+            self.crash_in_a_stage: 4,
             self.restart_a_broker: 1,
             self.move_leaders_back: 1,
             self.promote: 1,
@@ -49,14 +51,21 @@ class Storm:
         (fault,) = self.random.choices(list(self.chances), list(self.chances.values()))
         self.random.shuffle(self.workers)
         time.sleep(self.random.random())
-        if recent := self.traffic.delivered[-RECORDS_A_SECOND:]:
-            self.deployment.ccrwatch("label", recent[0], "--verdict", self.random.choice(["case", "cleared"]))
+        if self.scored:
+            verdict = self.random.choice(["case", "cleared"])
+            self.deployment.ccrwatch("label", self.scored.pop(), "--verdict", verdict)
         fault()
         for worker in self.workers:
             assert worker.process.poll() is None, f"an unplanned exit:\n{worker.log}"
         if self.random.random() < 0.5:  # or the next fault lands in this one's wake
-            self.deployment.drain()
+            self.drain()
         return fault.__name__
+
+    def drain(self):
+        recent = self.traffic.delivered[-10:]
+        self.deployment.drain(topic=self.traffic.topic)
+        self.deployment.drain()
+        self.scored = recent
 
     def kill(self):
         self.workers.pop().kill()
@@ -71,25 +80,26 @@ class Storm:
         time.sleep(self.random.uniform(1, 7))  # to either side of the session's and the transaction's end
         self.workers[0].process.send_signal(signal.SIGCONT)
 
-    def kill_the_learner(self):
-        self._put_the_learner_first()
+    def kill_a_stage(self):
+        self._put_a_stage_first()
         self.workers.reverse()
         self.kill()
 
-    def freeze_the_learner(self):
-        self._put_the_learner_first()
+    def freeze_a_stage(self):
+        self._put_a_stage_first()
         self.freeze()
 
-    def crash_in_an_update(self):
-        """The doomed worker is left alone, so that the learner falls to it."""
+    def crash_in_a_stage(self):
+        """The doomed worker is left alone, so that the stage falls to it."""
         for worker in self.workers:
             worker.stop()
-        self.crash_in_a_commit(holding="updates")
+        self.crash_in_a_commit(holding=self.random.choice(list(SINGLE_STAGES.values())))
         self.workers = [self.deployment.start(*FLAGS) for _ in range(WORKERS)]
 
-    def _put_the_learner_first(self):
-        wait_for(lambda: any(each.hosts("learner") for each in self.workers), lambda: self.deployment.logs)
-        self.workers.sort(key=lambda each: not each.hosts("learner"))
+    def _put_a_stage_first(self):
+        stage = self.random.choice(list(SINGLE_STAGES))
+        wait_for(lambda: any(each.hosts(stage) for each in self.workers), lambda: self.deployment.logs)
+        self.workers.sort(key=lambda each: not each.hosts(stage))
 
     def crash_in_a_commit(self, holding="alerts"):
         crash = injections.prelude(
@@ -116,14 +126,17 @@ class Storm:
         self.deployment.cluster.admin.elect_leaders(ElectionType.PREFERRED).result()
 
     def promote(self):
-        self.deployment.ccrwatch("promote", self.bank.model, "--alerts-per-day", self.random.randint(5, 50))
+        self.deployment.ccrwatch(
+            "promote", self.payments.model, "--alerts-per-day", self.random.randint(5, 50)
+        )
 
     def send_junk(self):
-        self.deployment.produce(self.deployment.topics.transactions, [{"value": b"junk"}])
+        self.deployment.produce(self.traffic.topic, [{"value": b"junk"}])
         self.junk += 1
 
     def check(self):
         deployment = self.deployment
+        self.drain()
         self.traffic.assert_scored_once()
         assert len(deployment.read(deployment.topics.dead_letters)) == self.junk
         cases = deployment.read(deployment.topics.cases)
@@ -140,11 +153,12 @@ def main():
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="ccrwatch-chaos-") as scratch, Broker(3) as broker:
         records = 2 * (arguments.faults + 20) * SECONDS_A_FAULT * RECORDS_A_SECOND
-        bank = Bank.simulate(Path(scratch), records, 40, "--seed", arguments.seed)
+        payments = Payments.simulate(Path(scratch), records, arguments.seed)
         with closing(Deployment(broker.bootstrap, Path(scratch))) as deployment:
-            deployment.ccrwatch("init", "--partitions", PARTITIONS)
-            deployment.ccrwatch("promote", bank.model)
-            storm, faults = Storm(broker, deployment, bank, arguments.seed), Counter()
+            topic = init_with_events(deployment, RAW_PARTITIONS, "--partitions", PARTITIONS)
+            deployment.ccrwatch("promote", payments.model)
+            deployment.ccrwatch("warm", *payments.past)
+            storm, faults = Storm(broker, deployment, payments, topic, arguments.seed), Counter()
             with storm.traffic.flowing(RECORDS_A_SECOND):
                 for number in range(1, arguments.faults + 1):
                     faults[name := storm.strike()] += 1

@@ -4,6 +4,7 @@ import pytest
 
 from tests.kafka.broker import Broker, BrokerUnavailableError, kafka_jars
 from tests.kafka.deployment import Deployment
+from tests.kafka.raw import Payments, init_with_events
 from tests.kafka.registry import SchemaRegistry, registry_jar
 
 
@@ -55,3 +56,23 @@ def deploy(bootstrap, tmp_path):
     yield make
     for deployment in made:
         deployment.close()
+
+
+@pytest.fixture(scope="session")
+def payments(tmp_path_factory):
+    return Payments.simulate(tmp_path_factory.mktemp("payments"), 12_000)
+
+
+@pytest.fixture
+def raw(deploy, payments):
+    """Makes a deployment of a frozen model that is fed raw events. Returns it and its raw topic."""
+
+    def make(*flags, raw_partitions=1, warm=True):
+        deployment = deploy(0)
+        topic = init_with_events(deployment, raw_partitions, "--partitions", 2, *flags)
+        deployment.ccrwatch("promote", payments.model, "--frozen")
+        if warm:
+            deployment.ccrwatch("warm", *payments.past)
+        return deployment, topic
+
+    return make

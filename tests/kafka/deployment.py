@@ -173,17 +173,16 @@ class Deployment:
 
         return {place.partition: place.offset for place in wait_for(ask, "the group's coordinator")}
 
-    def drain(self, partitions=None):
+    def drain(self, partitions=None, topic=None):
         """Wait until the group has committed all of the input that is there now."""
-        ends = self.cluster.ends(
-            self.topics.transactions, partitions or self._partitions(self.topics.transactions)
-        )
+        topic = topic or self.topics.transactions
+        ends = self.cluster.ends(topic, partitions or self._partitions(topic))
 
         def is_drained():
-            committed = self.committed()
+            committed = self.committed(topic)
             return all(committed[partition] >= end for partition, end in ends.items())
 
-        wait_for(is_drained, lambda: f"offsets {self.committed()} to reach {ends}:\n{self.logs}")
+        wait_for(is_drained, lambda: f"offsets {self.committed(topic)} to reach {ends}:\n{self.logs}")
 
     def read(self, topic):
         """What a plain read_committed consumer gets, once every transaction begun so far has ended."""

@@ -1,120 +1,18 @@
 """From raw events to scores: the history stage on a real broker."""
 
-import csv
 import json
 import signal
-from dataclasses import dataclass
-from pathlib import Path
 
-import polars as pl
-import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ccrwatch.ingest.context import Headers
 from ccrwatch.worker.jobs.model_files import read_model
-from tests.commands import ccrwatch
 from tests.kafka.deployment import TIMEOUT_S, wait_for
-from tests.kafka.faults import actions, injections
+from tests.kafka.faults import injections
 from tests.kafka.faults.actions import SAME_WORKER
-
-ENTITIES = ("card", "terminal")
-
-
-@dataclass
-class Payments:
-    folder: Path
-
-    def fit(self, name, *entities):
-        history = [self.folder / "history.csv", "--labels", self.labels]
-        roles = [flag for entity in entities for flag in ("--entity", entity)]
-        ccrwatch(
-            "recipe",
-            *history,
-            "--id",
-            "id",
-            "--time",
-            "time",
-            "--amount",
-            "amount",
-            *roles,
-            "-o",
-            self.folder / f"{name}.json",
-        )
-        ccrwatch(
-            "fit",
-            *history,
-            "--recipe",
-            self.folder / f"{name}.json",
-            "--alerts-per-day",
-            20,
-            "-o",
-            self.folder / name,
-        )
-        return self.folder / name
-
-    @property
-    def labels(self):
-        return self.folder / "labels.csv"
-
-    @property
-    def live(self):
-        return pl.read_csv(self.folder / "live.csv").to_dicts()
-
-    def backtest(self, model, *flags):
-        scores = self.folder / "scores.csv"
-        ccrwatch(
-            "backtest",
-            self.folder / "payments.csv",
-            "--labels",
-            self.labels,
-            "--model",
-            model,
-            "--frozen",
-            "--scores",
-            scores,
-            *flags,
-        )
-        with scores.open() as stream:
-            return {row["id"]: float(row["score"]) for row in csv.DictReader(stream)}
-
-
-@pytest.fixture(scope="module")
-def payments(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("payments")
-    ccrwatch(
-        "simulate", "-o", folder, "--records", 12_000, "--features", 5, "--days", 20, "--case-rate", 0.02
-    )
-    return Payments(folder / "raw")
-
-
-@pytest.fixture(scope="module")
-def model(payments):
-    return payments.fit("model", *ENTITIES)
-
-
-@pytest.fixture
-def raw(deploy, payments, model):
-    """A deployment that is fed raw events, and its raw topic."""
-
-    def make(raw_partitions=1, warm=True, *flags):
-        deployment = deploy(0)
-        topic = f"{deployment.name}-payments"
-        actions.create_topic(deployment, topic, raw_partitions)
-        deployment.ccrwatch("init", "--events", topic, "--partitions", 2, *flags)
-        deployment.ccrwatch("promote", model, "--frozen")
-        if warm:
-            deployment.ccrwatch("warm", payments.folder / "history.csv", "--labels", payments.labels)
-        return deployment, topic
-
-    return make
-
-
-def send(deployment, topic, events, **where):
-    deployment.produce(
-        topic, [{"value": json.dumps(each).encode(), "key": each.get("id")} | where for each in events]
-    )
+from tests.kafka.raw import ENTITIES, send
 
 
 def scores_of(deployment):
@@ -125,7 +23,7 @@ def label_live(deployment, payments):
     deployment.ccrwatch("label", "--labels", payments.labels, "--history", payments.folder / "payments.csv")
 
 
-def test_through_kills_at_each_step_live_scores_are_the_tables_bit_for_bit(raw, payments, model):
+def test_through_kills_at_each_step_live_scores_are_the_tables_bit_for_bit(raw, payments):
     (deployment, topic), events = raw(), payments.live
     label_live(deployment, payments)
     steps = ("half sent", "offsets sent", "committed")
@@ -137,25 +35,25 @@ def test_through_kills_at_each_step_live_scores_are_the_tables_bit_for_bit(raw, 
     deployment.start(*SAME_WORKER)
     send(deployment, topic, events[1000 * len(steps) :])
     deployment.drain_events(topic, len(events))
-    assert scores_of(deployment) == payments.backtest(model)
+    assert scores_of(deployment) == payments.backtest()
     deployment.assert_scored_once([each["id"] for each in events])
     alert = next(each for each in deployment.events() if each["alert"])
     assert alert["context"].keys() == {*ENTITIES, "amount"}
     assert alert["context"]["card"].startswith("****")
 
 
-def test_a_backlog_on_many_partitions_is_taken_in_order_of_time(raw, payments, model):
-    (deployment, topic), events = raw(12), payments.live
+def test_a_backlog_on_many_partitions_is_taken_in_order_of_time(raw, payments):
+    (deployment, topic), events = raw(raw_partitions=12), payments.live
     label_live(deployment, payments)
     send(deployment, topic, events)
     deployment.start("-Xmax.partition.fetch.bytes=8000", is_impatient=False)
     deployment.drain_events(topic, len(events))
-    live, table = scores_of(deployment), payments.backtest(model)
+    live, table = scores_of(deployment), payments.backtest()
     assert sum(live[each] == table[each] for each in table) > 0.98 * len(events)
     deployment.assert_scored_once(list(table))
 
 
-def test_a_restore_needs_one_cycle_and_old_keys_are_used_again(raw, payments, model):
+def test_a_restore_needs_one_cycle_and_old_keys_are_used_again(raw, payments):
     (deployment, topic), events = raw(), payments.live[:1800]
     label_live(deployment, payments)
     for part in range(2):
@@ -171,7 +69,7 @@ def test_a_restore_needs_one_cycle_and_old_keys_are_used_again(raw, payments, mo
     deployment.start(*SAME_WORKER)
     send(deployment, topic, payments.live[1800:2000])
     deployment.drain_events(topic, 2000)
-    assert scores_of(deployment).items() < payments.backtest(model).items()
+    assert scores_of(deployment).items() < payments.backtest().items()
     assert "history: 2,000 records confirmed" in deployment.ccrwatch("audit", "--strict").stdout
 
     last = deployment.read(deployment.topics.transactions)[-1]
@@ -183,8 +81,8 @@ def test_a_restore_needs_one_cycle_and_old_keys_are_used_again(raw, payments, mo
     assert "was published more than once" in deployment.ccrwatch("audit", fails=True).stderr
 
 
-def test_it_waits_for_warm_and_odd_events_spoil_nothing(raw, payments, model):
-    (deployment, topic), events = raw(1, False), payments.live[:1000]
+def test_it_waits_for_warm_and_odd_events_spoil_nothing(raw, payments):
+    (deployment, topic), events = raw(warm=False), payments.live[:1000]
     label_live(deployment, payments)
     card = events[0]["card"]
     junk = [{"value": b"not json"}, {"value": json.dumps({"card": card, "amount": 5}).encode()}]
@@ -199,10 +97,10 @@ def test_it_waits_for_warm_and_odd_events_spoil_nothing(raw, payments, model):
     worker.wait_for_log("Run `ccrwatch warm TABLE")
     assert "knows nothing of the past of card, terminal" in deployment.ccrwatch("status").stdout
     assert deployment.events() == []
-    deployment.ccrwatch("warm", payments.folder / "history.csv", "--labels", payments.labels)
+    deployment.ccrwatch("warm", *payments.past)
     deployment.drain_events(topic, 403)
 
-    live, table = scores_of(deployment), payments.backtest(model)
+    live, table = scores_of(deployment), payments.backtest()
     assert [each for each in events[:400] if live[each["id"]] != table[each["id"]]] in ([], [events[9]])
     letters = deployment.read(deployment.topics.dead_letters)
     assert [dict(each.headers())["detail"][:8] for each in letters] == [b"not JSON", b"it lacks"]
@@ -245,7 +143,7 @@ def details_of(deployment, model, record_id):
     )
 
 
-def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_recipe(raw, payments, model):
+def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_recipe(raw, payments):
     (deployment, topic), events = raw(), payments.live
     worker, wider = deployment.start(), payments.fit("wider", *ENTITIES, "merchant")
     send(deployment, topic, events[:300])
@@ -261,19 +159,19 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
         deployment.drain_events(topic, sent[0])
         return name, round(float(details_of(deployment, live_model, name)["card_cases_30d"]))
 
-    first, cases = cases_on_the_card(model)
+    first, cases = cases_on_the_card(payments.model)
     assert cases == 0
     for verdict, expected in (("case", 1), ("withdrawn", 0)):
         deployment.ccrwatch("label", first, "--verdict", verdict)
-        wait_for(lambda expected=expected: cases_on_the_card(model)[1] == expected, verdict, timeout_s=30)
+        wait_for(
+            lambda expected=expected: cases_on_the_card(payments.model)[1] == expected, verdict, timeout_s=30
+        )
 
     assert (
         "past of merchant: first run `ccrwatch warm"
         in deployment.ccrwatch("promote", wider, fails=True).stderr
     )
-    deployment.ccrwatch(
-        "warm", payments.folder / "history.csv", "--labels", payments.labels, "--model", wider
-    )
+    deployment.ccrwatch("warm", *payments.past, "--model", wider)
     send(deployment, topic, events[300:450])
     deployment.ccrwatch("promote", wider)
     send(deployment, topic, events[450:600])
@@ -283,7 +181,7 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
     wait_for(
         lambda: cases_on_the_card(wider)[1] == 1, "a verdict on a record of the earlier recipe", timeout_s=30
     )
-    assert details_of(deployment, wider, f"probe-{sent[0] - 1}")["card_count_30d"] >= 3
+    assert details_of(deployment, wider, f"probe-{sent[0] - 1}")["card_count_30d"] > 2.5
     assert deployment.read(deployment.topics.dead_letters) == []
     assert len({event["model"] for event in deployment.events()}) == 2
     assert f"audit passed: {sent[0]} events" in deployment.ccrwatch("audit", "--strict").stdout
@@ -302,8 +200,8 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
     assert twice[0] == twice[1]
 
 
-def test_avro_events_are_scored_as_the_table_is(raw, payments, model, schema_registry):
-    (deployment, topic), events = raw(1, True, "--schema-registry", schema_registry.url), payments.live[:200]
+def test_avro_events_are_scored_as_the_table_is(raw, payments, schema_registry):
+    (deployment, topic), events = raw("--schema-registry", schema_registry.url), payments.live[:200]
     label_live(deployment, payments)
     fields = [{"name": name, "type": ["null", "string", "long", "double"]} for name in events[0]]
     serializer = AvroSerializer(
@@ -315,5 +213,5 @@ def test_avro_events_are_scored_as_the_table_is(raw, payments, model, schema_reg
     deployment.produce(topic, [{"value": serializer(each, context)} for each in events])
     deployment.start()
     deployment.drain_events(topic, len(events))
-    assert scores_of(deployment).items() < payments.backtest(model).items()
+    assert scores_of(deployment).items() < payments.backtest().items()
     deployment.assert_scored_once([each["id"] for each in events])

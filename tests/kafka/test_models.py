@@ -14,7 +14,7 @@ from ccrwatch.worker.kafka.messages.chunks import split
 from tests.kafka.deployment import wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import SAME_WORKER, Traffic
-from tests.kafka.test_history import model, payments, raw, send  # noqa: F401
+from tests.kafka.raw import send
 
 
 @pytest.fixture(scope="module")
@@ -262,9 +262,9 @@ def test_a_model_of_another_recipe_is_judged_by_its_fit_and_cannot_be_a_shadow(d
     assert "trial passed: it has another recipe" in deployment.ccrwatch("promote", tmp_path / "sound").stdout
 
 
-def test_a_shadow_that_ranks_by_loss_is_compared_in_money(raw, payments, model):  # noqa: F811
+def test_a_shadow_that_ranks_by_loss_is_compared_in_money(raw, payments):
     (deployment, topic), events = raw(), payments.live
-    deployment.ccrwatch("promote", model, "--frozen", "--rank", "loss", "--shadow")
+    deployment.ccrwatch("promote", payments.model, "--frozen", "--rank", "loss", "--shadow")
     send(deployment, topic, events)
     deployment.start(is_impatient=False)
     deployment.drain_events(topic, len(events))

@@ -15,6 +15,7 @@ from ccrwatch.worker.jobs.model_files import read_model
 from tests.deploy.prometheus import SELECTOR, alert_queries, dashboard_queries, scaling_query, scraping
 from tests.deploy.tools import DEPLOY, need, output_of
 from tests.kafka.deployment import ROOT, wait_for
+from tests.kafka.raw import send
 
 PREFIX_BYTES = 57  # id, time and marker
 # While the file exists, every transaction aborts after its events have been sent.
@@ -51,16 +52,19 @@ def partitions_named(worker):
     return set(re.findall(r'partition="(\d+)"', worker.get("/metrics")[1]))
 
 
-def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(deploy, bank, tmp_path):
+def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(
+    deploy, bank, raw, payments, tmp_path
+):
     need("prometheus")
     deployment = deploy(3, bank.model)
     source = deployment.topics.transactions
     workers = [deployment.start("--dead-letter-run", 5) for _ in range(2)]
+    fed, topic = raw()
+    unwarmed, _ = raw(warm=False)
+    wait_for(lambda: sorted(worker.owns() for worker in workers) == [1, 2], "both")
+    workers += [fed.start(), unwarmed.start()]
     with scraping([worker.url for worker in workers], tmp_path) as query:
-        running = 'ccrwatch_partition_state{state="running"}'
-        wait_for(
-            lambda: len(query(running)) == 3 and len(query(f"sum by (instance) ({running})")) == 2, "both"
-        )
+        send(fed, topic, payments.live[:100])
         for start in range(0, 6000, 100):  # small batches, since only a few rows of each are sampled
             deployment.produce(source, bank.messages(start, start + 100))
             time.sleep(0.02)
@@ -80,7 +84,7 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(dep
             return [each for each in queries if all(math.isnan(float(s["value"][1])) for s in query(each))]
 
         wait_for(lambda: not without_data(), lambda: f"data for {without_data()}", timeout_s=30)
-        assert query("sum(ccrwatch_records_total)")[0]["value"][1] == "6000"
+        assert query("sum(ccrwatch_records_total)")[0]["value"][1] == "6100"
 
     for worker in workers:
         output_of("promtool", "check", "metrics", stdin=worker.get("/metrics")[1])

@@ -28,6 +28,7 @@ from tests.deploy.tools import DEPLOY, output_of
 from tests.kafka import signer
 from tests.kafka.broker import Broker, free_port
 from tests.kafka.deployment import ROOT, Deployment, WorkerProcess, wait_for
+from tests.kafka.faults.actions import create_topic
 
 OPERATIONS = {
     "R": AclOperation.READ,
@@ -40,17 +41,21 @@ OPERATIONS = {
 }
 
 
-def documented_grants():
-    """By command, each grant as its column and its word in the manual's table."""
-    section = (ROOT / "docs" / "deployment.md").read_text().partition("# Least ACLs")[2]
-    table = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].replace("`", "")
-    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    return {
-        command: [
-            (column, word) for column, cell in zip(header[1:], cells, strict=True) for word in cell.split()
-        ]
-        for command, *cells in rows
-    }
+def documented_grants(tables=1):
+    """By command, each grant as its column and its word in the manual. The second table is for raw events."""
+    section = (ROOT / "docs" / "deployment.md").read_text().partition("# Least ACLs")[2].replace("`", "")
+    grants = {}
+    for table in re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE)[:tables]:
+        header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        for commands, *cells in rows:
+            words = [
+                (column, word)
+                for column, cell in zip(header[1:], cells, strict=True)
+                for word in cell.split()
+            ]
+            for command in commands.split(", "):
+                grants.setdefault(command, set()).update(words)
+    return grants
 
 
 def certificate(folder, name):
@@ -207,6 +212,31 @@ def test_every_command_works_over_tls_and_scram_with_only_its_documented_acls(
     assert not unused
     assert "SCRAM-SHA-512" in worker.log
     assert (users["run"] / "password").read_text().strip() not in worker.log
+
+
+def test_raw_events_need_only_the_documented_acls(guarded, deployment, payments, tmp_path):
+    grants, topic = documented_grants(tables=2), f"{deployment.name}.payments"
+
+    def run(command, *arguments):
+        return as_user(guarded.new_user(deployment, grants[command]), command, *arguments).stdout
+
+    create_topic(deployment, topic, 1)
+    run("init", "--events", topic, "--partitions", 1)
+    run("promote", payments.model)
+    run("warm", *payments.past)
+    run("publish", payments.folder / "live.csv")
+    start_as(guarded.new_user(deployment, grants["run"]), deployment, "--dead-letter-run", 3)
+    deployment.drain_events(topic, len(payments.live))
+    run("label", payments.live[0]["id"])
+    run("promote", payments.model, "--alerts-per-day", 5)
+    run("rollback")
+    assert f"audit passed: {len(payments.live):,} events" in run("audit", "--strict")
+    run("dump", "-o", tmp_path / "events.parquet")
+    run("backtest", "--topic", topic, "--model", payments.model)
+    deployment.produce(topic, [{"value": b"junk"}] * 3)
+    deployment.workers[0].wait_for_log("were all dead letters")
+    assert "dead letters" in run("status")
+    assert "goes on from the first raw event" in run("recover")
 
 
 def test_a_worker_that_may_not_write_its_events_exits_and_commits_nothing(guarded, deployment, bank):

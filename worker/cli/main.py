@@ -40,7 +40,7 @@ _SECTIONS = {
         "status": "Show members, lag, model and snapshots.",
         "dead-letters": "List refused messages and why.",
         "dump": "Save topics to files, for the next fit.",
-        "export": "Save a shard's live parameters as a model.",
+        "export": "Save what the live learner knows as a model.",
         "audit": "Replay the topics and confirm every published score.",
         "recover": "Resolve a stopped partition.",
     },

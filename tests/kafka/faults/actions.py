@@ -18,10 +18,11 @@ PROTOCOLS = {"classic": (), "kip-848": ("-Xgroup.protocol=consumer",)}
 
 
 class Traffic:
-    """The bank's live records, each sent once."""
+    """The bank's live records, or the payments' events to their raw topic, each sent once."""
 
-    def __init__(self, deployment, bank, first=0):
+    def __init__(self, deployment, bank, first=0, topic=None):
         self._deployment, self._unsent = deployment, iter(bank.messages(first))
+        self.topic = topic or deployment.topics.transactions
         self.ids = []
         self.delivered = []  # of those that flow
         self.ids_of = {}  # by partition, where one was chosen
@@ -37,7 +38,7 @@ class Traffic:
         for partition in partitions or ():
             messages += [message | {"partition": partition} for message in self.take(count)]
             self.ids_of.setdefault(partition, []).extend(self.ids[-count:])
-        self._deployment.produce(self._deployment.topics.transactions, messages)
+        self._deployment.produce(self.topic, messages)
 
     @contextmanager
     def flowing(self, per_second=60):
@@ -50,7 +51,7 @@ class Traffic:
         def flow():
             while not ended.wait(3 / per_second):
                 for message in self.take(3):
-                    producer.produce(self._deployment.topics.transactions, **message, on_delivery=note)
+                    producer.produce(self.topic, **message, on_delivery=note)
                 producer.poll(0)
 
         thread = threading.Thread(target=flow)

@@ -1,1 +1,1 @@
-"""Replay history through the same shards as the worker, and judge what they did."""
+"""Replay history through the same scorer and trainer as the worker, and judge what they did."""
