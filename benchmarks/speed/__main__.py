@@ -15,6 +15,7 @@ from benchmarks.speed import (
     learner,
     learning,
     responsiveness,
+    rules,
     scoring,
     tables,
     throughput,
@@ -36,6 +37,7 @@ LIVE = {
     "learner": learner.compare,
     "events": events.compare,
     "takeover": events.takeover,
+    "rules": rules.compare,
 }
 
 
