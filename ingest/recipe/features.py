@@ -120,6 +120,11 @@ class Scale:
         return self._with_unit(self._format(value))
 
     def values(self) -> Floats:
+        return self._values.copy()
+
+    @cached_property
+    def _values(self) -> Floats:
+        """Every alert's reasons ask for them."""
         values = np.full(codes.CODES, np.nan)
         values[list(self.bins)] = [low / 2 + high / 2 for low, high in self._ranges.values()]
         values[list(self.top_values)] = list(self.top_values.values())
