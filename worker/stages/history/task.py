@@ -11,9 +11,9 @@ from collections.abc import Callable
 from confluent_kafka import Message
 
 from ccrwatch.ingest.events.registry import RegistryUnavailableError
-from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.messages.records import Refused, masked_dead_letter
+from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
 from ccrwatch.worker.kafka.reader import offset_of, offsets_of
 from ccrwatch.worker.kafka.tail import Tail
 from ccrwatch.worker.kafka.view import View
@@ -39,15 +39,15 @@ class HistoryTask(Task):
         self,
         restored: RestoredHistory,
         cluster: Cluster,
-        live_model: Callable[[], Model | None],
+        live: Callable[[], PublishedUpdate | None],
         metrics: HistoryMetrics,
     ) -> None:
         self.outbox, self.is_active = Outbox(), True
         self._maker, self._writer, self._raw_topic = restored.maker, restored.writer, restored.source.topic
-        self._position, self._cluster, self._live_model, self._metrics = (
+        self._position, self._cluster, self._live, self._metrics = (
             self._writer.position,
             cluster,
-            live_model,
+            live,
             metrics,
         )
         self._feed: RawFeed | None = None
@@ -62,9 +62,12 @@ class HistoryTask(Task):
         self._is_saved = False  # the position that the restore gave
 
     def advance(self, view: View) -> None:
-        model, now = self._live_model(), time.monotonic()
-        if model and model.recipe_json != self._maker.model.recipe_json and self._position.has_base:
-            self.must_restore = True  # which takes up the new recipe
+        live, now = self._live(), time.monotonic()
+        if live and live.model_position > self._position.model_position and not self.must_restore:
+            if live.update.model.recipe_json == self._maker.model.recipe_json:
+                self._position.model_position = live.model_position
+            else:
+                self.must_restore = self._position.has_base  # which takes up the new recipe
         if self.must_restore or not self._position.has_base or now < self._next_look:
             return
         if self._first_cases_end is None:
