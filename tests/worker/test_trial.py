@@ -37,3 +37,12 @@ def test_only_the_model_of_random_labels_fails_whatever_has_come_so_far(bank, re
     successions = (sound, thesis), (thesis, sound), (random, sound), (random, thesis), (sound, random)
     passes = [judge(new, live, traffic, cases[verdicts]).passes for live, new in successions]
     assert passes == [True, True, True, True, False]
+
+
+def test_cases_found_through_a_poor_models_alerts_do_not_keep_it_live(bank):
+    sound, random, traffic = contender(bank.model), contender(bank.random_model), bank.records.codes
+    is_case = np.isin(bank.ids(), list(read_labels([bank.labels]).by_id))
+    alerts = np.argsort(-random.predictor.score(traffic))[:600]
+    # Ordinary records stand in for the cases that the sound model misses.
+    found = np.concatenate([traffic[alerts[is_case[alerts]]][:10], traffic[alerts[~is_case[alerts]]][:60]])
+    assert judge(sound, random, traffic, found).passes

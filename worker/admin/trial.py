@@ -60,12 +60,10 @@ def judge(new: Contender, live: Contender, traffic: Bytes, cases: Bytes) -> Outc
     # The live learner has learned these very cases, so only its file can be held against another on them.
     fitted = live._replace(predictor=_as_fitted(live.model).new_learner().predictor)
     by_new, by_live, by_fitted = (_logits(each, traffic) for each in (new, live, fitted))
-    if len(cases) >= FEWEST_CASES and (
-        outcome := _judge_by_cases(
-            lifts(_logits(new, cases), by_new), lifts(_logits(fitted, cases), by_fitted)
-        )
-    ):
-        return outcome
+    if len(cases) >= FEWEST_CASES:
+        new_lifts, live_lifts = lifts(_logits(new, cases), by_new), lifts(_logits(fitted, cases), by_fitted)
+        if outcome := _judge_by_cases(new_lifts, live_lifts, expected_lift(by_fitted, by_fitted)):
+            return outcome
     return _judge_by_agreement(by_new, by_live, by_fitted, is_drawn)
 
 
@@ -78,7 +76,7 @@ def judge_by_fit(new: Model, live: Model) -> Outcome:
     return Outcome(own >= _ON_ITS_OWN_FIT * theirs, finding)
 
 
-def _judge_by_cases(new: Floats, live: Floats) -> Outcome | None:
+def _judge_by_cases(new: Floats, live: Floats, promised: float) -> Outcome | None:
     """None if chance could explain either answer."""
     finding = (
         f"of {len(new):,} recent cases, it ranks a typical one in {_top(new.mean())} of the traffic, "
@@ -86,9 +84,11 @@ def _judge_by_cases(new: Floats, live: Floats) -> Outcome | None:
     )
     if _is_above_zero(new) and _is_above_zero(new - _SURELY_ON_CASES * live):
         return Outcome(True, finding)
-    if _is_above_zero(live) and _is_above_zero(_ON_CASES * live - new):
-        return Outcome(False, finding)
-    return None
+    if not _is_above_zero(live):
+        return None
+    # Cases found through the live model's alerts flatter it, so it counts for no more than it promises.
+    credit = min(promised / float(live.mean()), 1.0)
+    return Outcome(False, finding) if _is_above_zero(_ON_CASES * credit * live - new) else None
 
 
 def _judge_by_agreement(new: Floats, live: Floats, fitted: Floats, is_drawn: bool) -> Outcome:
