@@ -8,6 +8,7 @@ from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.partitioner import partitions_of
 from ccrwatch.ingest.times import format_time
 from ccrwatch.worker.jobs.backtest import topic
+from ccrwatch.worker.kafka.topics import topics_in_use
 from tests.worker.backtest.runs import backtest, write_records
 
 
@@ -31,13 +32,15 @@ def test_the_worker_a_topic_backtest_and_a_file_backtest_agree(
     flags = ["--model", bank.model]
     files = backtest(tmp_path, bank.live, *flags, "--labels", bank.labels, "--partitions", partitions)
 
-    ends = {name: deployment.cluster.spans(name) for name in deployment.topics}
+    ends = {name: deployment.cluster.spans(name) for name in topics_in_use(deployment.cluster).values()}
     with_cases = from_topic(deployment, tmp_path, *flags)
     monkeypatch.setattr(topic, "_WINDOW_OFFSETS", 1000)
     with_file = from_topic(deployment, tmp_path, *flags, "--labels", bank.labels)
     assert files.rows == with_cases.rows == with_file.rows
     assert files.results["models"] == with_cases.results["models"] == with_file.results["models"]
-    assert {name: deployment.cluster.spans(name) for name in deployment.topics} == ends
+    assert {
+        name: deployment.cluster.spans(name) for name in topics_in_use(deployment.cluster).values()
+    } == ends
     assert max(deployment.committed().values()) < 0
     groups = deployment.cluster.admin.list_consumer_groups().result().valid
     assert deployment.name not in [group.group_id for group in groups]
