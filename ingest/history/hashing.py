@@ -4,23 +4,27 @@ A value is hashed as its UTF-8 text without the white space around it. The integ
 "123" and the text "123.0" (what a column of integers with gaps is often saved as) are one entity.
 Letter case and leading zeros matter. An empty text gives EMPTY, and no other text does.
 
+The hash is SipHash-1-3, keyed by the salt: known values with their hashes tell nothing of other values.
+
 >>> bool(hash_texts(["123"])[0] == hash_integers(np.array([123]))[0])
 True
 """
 
+import hashlib
 from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrwatch.ingest.arithmetic import scramble
 from ccrwatch.ingest.batch import id_bytes
 from ccrwatch.ingest.jit import Bytes, Ints, Keys, kernel
 
 EMPTY = np.uint64(0)
 
-_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_Lanes = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+
+_UNKEYED = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
 _SPACE, _MINUS, _POINT, _ZERO, _NINE = b" -.09"
 
 
@@ -30,7 +34,7 @@ def hash_spans(data: Bytes, starts: Ints, stops: Ints, salt: str = "") -> Keys:
     if starts.shape != stops.shape or starts.min(initial=0) < 0 or stops.max(initial=0) > len(data):
         raise ValueError("the spans do not lie inside the data")
     readable = np.frombuffer(np.ascontiguousarray(data).data.toreadonly(), np.uint8)  # compiles once
-    return _hash_spans(readable, starts, stops, _seed(salt))
+    return _hash_spans(readable, starts, stops, _keyed(salt))
 
 
 def hash_bytes(values: NDArray[np.bytes_], salt: str = "") -> Keys:
@@ -53,12 +57,41 @@ def hash_texts(values: Iterable[str | None], salt: str = "") -> Keys:
 
 
 @lru_cache
-def _seed(salt: str) -> np.uint64:
-    return _FNV_BASIS ^ (hash_texts([salt])[0] if salt else EMPTY)
+def _keyed(salt: str) -> Keys:
+    key = hashlib.sha256(salt.encode(errors="surrogatepass")).digest()[:16] if salt else bytes(16)
+    return _UNKEYED ^ np.frombuffer(2 * key, "<u8")
 
 
 @kernel
-def _hash_spans(data: Bytes, starts: Ints, stops: Ints, seed: np.uint64) -> Keys:
+def _turned(bits: np.uint64, by: int) -> np.uint64:
+    return (bits << np.uint64(by)) | (bits >> np.uint64(64 - by))
+
+
+@kernel
+def _round(a: np.uint64, b: np.uint64, c: np.uint64, d: np.uint64) -> _Lanes:
+    a, c = a + b, c + d
+    a, b, d = _turned(a, 32), _turned(b, 13) ^ a, _turned(d, 16) ^ c
+    a, c = a + d, c + b
+    return a, _turned(b, 17) ^ c, _turned(c, 32), _turned(d, 21) ^ a
+
+
+@kernel
+def _sip_hash(data: Bytes, start: int, stop: int, keyed: Keys) -> np.uint64:
+    a, b, c, d = keyed[0], keyed[1], keyed[2], keyed[3]
+    for first in range(start, stop + 1, 8):
+        word = np.uint64(stop - start) << np.uint64(56) if first + 8 > stop else np.uint64(0)
+        for place in range(first, min(first + 8, stop)):
+            word |= np.uint64(data[place]) << np.uint64(8 * (place - first))
+        a, b, c, d = _round(a, b, c, d ^ word)
+        a ^= word
+    c ^= np.uint64(0xFF)
+    for _ in range(3):
+        a, b, c, d = _round(a, b, c, d)
+    return a ^ b ^ c ^ d
+
+
+@kernel
+def _hash_spans(data: Bytes, starts: Ints, stops: Ints, keyed: Keys) -> Keys:
     hashes = np.zeros(len(starts), np.uint64)
     for row in range(len(starts)):
         start, stop = starts[row], stops[row]
@@ -73,8 +106,5 @@ def _hash_spans(data: Bytes, starts: Ints, stops: Ints, seed: np.uint64) -> Keys
             if place == stop - 2:
                 stop = place
         if start < stop:
-            bits = seed
-            for place in range(start, stop):
-                bits = (bits ^ np.uint64(data[place])) * _FNV_PRIME
-            hashes[row] = max(scramble(bits), np.uint64(1))
+            hashes[row] = max(_sip_hash(data, start, stop, keyed), np.uint64(1))
     return hashes
