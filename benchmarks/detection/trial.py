@@ -22,11 +22,11 @@ from tests.commands import ccrwatch
 
 BANKS = {"bank": (40, 0.02), "wide bank": (300, 0.005)}  # features, and the share of cases
 GROUPS = {
-    "Where the bars were set": [
+    "Banks and four tables": [
         *BANKS,
         *("vehicle_claims", "taiwan_default", "polish_bankruptcy", "ulb_creditcard_sample"),
     ],
-    "Other tables": ["ethereum_accounts", "internet_ads", "handbook"],
+    "Three more tables": ["ethereum_accounts", "internet_ads", "handbook"],
 }
 METHODS = {"default": [], "thesis": ["--method", "thesis", "--lambda", 20]}
 STATES = ("no traffic", "no verdicts", "10 cases", "all cases", "cases among its top 150", "another recipe")
