@@ -10,8 +10,8 @@ from benchmarks.speed.banks import Bank, Banks, Shape
 from benchmarks.speed.peers.learners import each_peer
 from ccrwatch.ingest.batch import Batch
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.labelling import Arrival, Marks
-from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
+from ccrwatch.worker.replay.labelling import Arrival, Marks
+from ccrwatch.worker.replay.lockstep import Lockstep
 
 SHAPES = (
     Shape(),

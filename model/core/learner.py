@@ -6,13 +6,11 @@ The same calls in the same order give the same bits, wherever `state` is taken a
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys
-
-if TYPE_CHECKING:
-    from ccrwatch.model.sampling.rule import SamplingRule
+from ccrwatch.model.core.sampling_rule import SamplingRule
 
 # Numbers, text, bytes, None, numpy arrays, and lists and text-keyed dicts of those.
 State = dict[str, Any]
@@ -22,12 +20,6 @@ _CLASSES = {
     "thesis": ("ccrwatch.model.learners.thesis.learner", "ThesisLearner"),
     "features": ("ccrwatch.model.learners.logistic.learner", "FeatureLearner"),
 }
-
-
-class Records(NamedTuple):
-    keys: Keys  # hashes of the ids
-    clock_ms: Ints  # the event time at each record, which one odd timestamp cannot move
-    codes: Bytes
 
 
 class Samples(NamedTuple):

@@ -9,7 +9,7 @@ from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.arithmetic import exp, sigmoid
 from ccrwatch.model.core.learner import Predictor, Samples
-from ccrwatch.model.sampling.rule import SamplingRule
+from ccrwatch.model.core.sampling_rule import SamplingRule
 from ccrwatch.model.scoring.budget import flood_cap, logit_at
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.policy import LOSS

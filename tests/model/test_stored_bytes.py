@@ -17,9 +17,9 @@ from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.model.scoring.trainer import Trainer
-from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.messages.chunks import Whole
+from ccrwatch.worker.replay.lockstep import Lockstep
 from ccrwatch.worker.stages.learner.snapshots import (
     RESTS_ON,
     LearnerPosition,

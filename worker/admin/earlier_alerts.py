@@ -13,7 +13,6 @@ from ccrwatch.worker.kafka.messages.flagged import Copied, flagged_message
 from ccrwatch.worker.kafka.reader import Reader, is_denied
 from ccrwatch.worker.kafka.recipes import Recipes
 from ccrwatch.worker.kafka.writer import send, transaction
-from ccrwatch.worker.reports.words import counted
 
 _MESSAGES_A_TRANSACTION = 20_000
 
@@ -28,7 +27,7 @@ def copy_earlier_alerts(cluster: Cluster) -> Iterator[str]:
             _write(cluster, [Copied({}).message()])
             yield f"reading {topics.alerts} once, for the alerts from before {topics.flagged}"
         if count := _copy(cluster):
-            yield f"copied {counted(count, 'earlier alert')} to {topics.flagged}"
+            yield f"copied {count:,} earlier alert{'s' * (count != 1)} to {topics.flagged}"
     except KafkaException as error:
         if not is_denied(error):
             raise

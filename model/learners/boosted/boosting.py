@@ -9,6 +9,7 @@ import numpy as np
 from ccrwatch.ingest.jit import Flags, Floats, Ints
 from ccrwatch.model.core.arithmetic import log, sigmoids
 from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.core.sampling_rule import importances
 from ccrwatch.model.learners.boosted.ensemble import Ensemble
 from ccrwatch.model.learners.boosted.forecasts import Parts
 from ccrwatch.model.learners.boosted.linear import fit_linear
@@ -18,7 +19,6 @@ from ccrwatch.model.learners.boosted.trees.gradients import Evidence, odds_and_g
 from ccrwatch.model.learners.boosted.trees.grid import make_grid
 from ccrwatch.model.learners.boosted.trees.growing import SEED_STRIDE, grow
 from ccrwatch.model.learners.boosted.trees.screening import chi_squared
-from ccrwatch.model.sampling.rule import importances
 
 # A feature may matter only among high or low scores, so each slice screens another band of them.
 # A band's ends are quantiles of the cases' scores.

@@ -15,6 +15,7 @@ from ccrwatch.ingest.jit import Bytes, Ints
 from ccrwatch.model.core.arithmetic import sigmoid
 from ccrwatch.model.core.learner import Lesson, Predictor, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED, logit_gradient
+from ccrwatch.model.core.sampling_rule import SamplingRule
 from ccrwatch.model.learners.boosted.blending import Blend, fit_blend, prior_blend
 from ccrwatch.model.learners.boosted.boosting import more_trees, slice_seed, with_regressions
 from ccrwatch.model.learners.boosted.drift import change_point
@@ -26,7 +27,6 @@ from ccrwatch.model.learners.boosted.predictor import BoostedPredictor, check_co
 from ccrwatch.model.learners.boosted.released import upgrade_boosted
 from ccrwatch.model.learners.boosted.settings import DEFAULTS
 from ccrwatch.model.learners.boosted.trees.forest import Forest
-from ccrwatch.model.sampling.rule import SamplingRule
 from ccrwatch.model.sampling.store import Rows
 
 _LEAST_CASES_PER_REFIT, _LEAST_SAMPLES_PER_REFIT = 8.0, 384.0

@@ -10,12 +10,12 @@ from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.arithmetic import sigmoids
 from ccrwatch.model.core.learner import Lesson, State
 from ccrwatch.model.core.objective import CASE, UNLABELLED
+from ccrwatch.model.core.sampling_rule import importances
 from ccrwatch.model.learners.boosted.ensemble import Ensemble
 from ccrwatch.model.learners.boosted.forecasts import NO_FORECAST, PARTS
 from ccrwatch.model.learners.boosted.settings import BoostedSettings
 from ccrwatch.model.learners.boosted.trees.gradients import Evidence, total
 from ccrwatch.model.sampling.delay import DELAYS, LONG_AGO_MS, arrived_shares, with_delay
-from ccrwatch.model.sampling.rule import importances
 from ccrwatch.model.sampling.store import Rows, Store
 
 _BYTES_BESIDE_CODES = 25 + PARTS

@@ -17,11 +17,11 @@ from ccrwatch.ingest.jit import Floats
 from ccrwatch.model.core.arithmetic import exp
 from ccrwatch.model.core.learner import Lesson, Predictor, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE, UNLABELLED
+from ccrwatch.model.core.sampling_rule import SamplingRule, importances
 from ccrwatch.model.learners.logistic.predictor import FeaturePredictor
 from ccrwatch.model.learners.logistic.update import StoredInputs, newton_step, scores_of
 from ccrwatch.model.learners.released import upgrade_features
 from ccrwatch.model.sampling.delay import DELAYS, arrived_shares, usual_delays, with_delay
-from ccrwatch.model.sampling.rule import SamplingRule, importances
 from ccrwatch.model.sampling.store import Rows, Store
 
 TRAFFIC_ROWS, VERDICT_ROWS = 8192, 4096

@@ -13,6 +13,7 @@ import numpy as np
 from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.model.core.learner import Lesson, Predictor, Samples, State, Summary
 from ccrwatch.model.core.objective import CASE
+from ccrwatch.model.core.sampling_rule import SamplingRule
 from ccrwatch.model.learners.released import upgrade_thesis
 from ccrwatch.model.learners.thesis.adagrad import Parameters
 from ccrwatch.model.learners.thesis.cases import (
@@ -26,7 +27,6 @@ from ccrwatch.model.learners.thesis.features import LETTERS
 from ccrwatch.model.learners.thesis.pace import Pace
 from ccrwatch.model.learners.thesis.predictor import ThesisPredictor, check_arrays
 from ccrwatch.model.learners.thesis.stream import OnlineModel, learn_case, learn_cleared, learn_samples
-from ccrwatch.model.sampling.rule import SamplingRule
 
 _MOST_EARLY_REPLAYS = 16  # new cases that are learned at once, each in the place of a coming replay
 _MOST_SAMPLES_AN_UPDATE = 1024

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ccrwatch.ingest.batch import Batch
-from ccrwatch.model.sampling.rule import SamplingRule
-from ccrwatch.worker.jobs.backtest.labelling import Marks
-from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
+from ccrwatch.model.core.sampling_rule import SamplingRule
+from ccrwatch.worker.replay.labelling import Marks
+from ccrwatch.worker.replay.lockstep import Lockstep
 
 NO_MARKS = Marks([], {}, [])
 

@@ -10,8 +10,8 @@ from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.scoring.event_time import QUORUM, WINDOW, EventTime
 from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.ledger import HORIZON, Ledger
-from ccrwatch.worker.jobs.backtest.labelling import Arrival, Marks
 from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.replay.labelling import Arrival, Marks
 from tests.model.scoring.stand_ins import batch_of, dictated, drive
 
 

@@ -9,8 +9,8 @@ from ccrwatch.ingest.ccr.layout import HEADER_BYTES
 from ccrwatch.ingest.labels import Label, read_labels, write_labels
 from ccrwatch.ingest.verdict import DEFAULT_LABEL_DELAY_MS
 from ccrwatch.model.core.arithmetic import uniform
-from ccrwatch.worker.jobs.backtest import replay, sample
 from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.replay import replay, sample
 from tests.commands import ccrwatch
 from tests.worker.backtest.runs import backtest, write_records
 

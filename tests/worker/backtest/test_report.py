@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.labels import Label, read_labels, write_labels
 from ccrwatch.ingest.verdict import Finding
-from ccrwatch.worker.jobs.backtest import progress
+from ccrwatch.worker.replay import progress
 from tests.worker.backtest.runs import backtest, write_records
 
 

@@ -1,1 +1,1 @@
-"""Replay history through the same scorer and trainer as the worker, and judge what they did."""
+"""A backtest: its inputs, and the replay and reports that it orders."""

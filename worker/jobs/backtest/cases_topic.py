@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ccrwatch.ingest.labels import Label, Labels
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.labelling import Labelling
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS
+from ccrwatch.worker.replay.labelling import Labelling
 
 
 def with_cases_topic(labelling: Labelling, feeds: Feeds, model: Model) -> Labelling:

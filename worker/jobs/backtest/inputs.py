@@ -17,14 +17,14 @@ from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.source import Source
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.jobs.backtest.cases_topic import with_cases_topic
-from ccrwatch.worker.jobs.backtest.labelling import Labelling
 from ccrwatch.worker.jobs.backtest.options import BacktestOptions, Topic
-from ccrwatch.worker.jobs.backtest.stream import FileStream, Stream
 from ccrwatch.worker.jobs.backtest.topic import TopicStream, holds_raw_events
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.replay.labelling import Labelling
+from ccrwatch.worker.replay.stream import FileStream, Stream
 
 _COLD = "The history starts empty at the topic's first event; a live one also holds what `warm` gave it."
 

@@ -11,11 +11,11 @@ from ccrwatch.ingest.labels import Labels
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.jobs.backtest.inputs import live_model_of, open_input
-from ccrwatch.worker.jobs.backtest.labelling import Labelling
 from ccrwatch.worker.jobs.backtest.options import BacktestOptions
-from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
 from ccrwatch.worker.jobs.history import History, Messages
 from ccrwatch.worker.jobs.model_files import with_live_salt, with_recipe
+from ccrwatch.worker.replay.labelling import Labelling
+from ccrwatch.worker.replay.replay import Plan, Replay
 from ccrwatch.worker.reports.backtest.outputs import Outputs, run_and_write
 from ccrwatch.worker.reports.backtest.results.detection import Json
 

@@ -18,10 +18,10 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.stream import Chunk, join_widened
 from ccrwatch.worker.kafka.messages.records import parse_for, parse_records
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.time_order import NEVER_MS, PartitionClock
+from ccrwatch.worker.replay.stream import Chunk, join_widened
 
 _WINDOW_BYTES, _WINDOW_OFFSETS, _FEWEST_OFFSETS = 32 << 20, 200_000, 256  # held at once, of all partitions
 _LOOK_BACK_OFFSETS = 64

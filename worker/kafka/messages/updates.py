@@ -13,7 +13,7 @@ from confluent_kafka import Message
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import seal, unseal
 from ccrwatch.model.core.learner import State, restore_predictor
-from ccrwatch.model.sampling.rule import SamplingRule
+from ccrwatch.model.core.sampling_rule import SamplingRule
 from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.fitted import Model, check_fields, gives_finite_scores, refusing_nonsense
 from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, split

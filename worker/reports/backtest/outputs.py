@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.files import replacing
-from ccrwatch.worker.jobs.backtest.progress import Progress
-from ccrwatch.worker.jobs.backtest.replay import Replay, Step
+from ccrwatch.worker.replay.progress import Progress
+from ccrwatch.worker.replay.replay import Replay, Step
 from ccrwatch.worker.reports.backtest.results.detection import Json
 from ccrwatch.worker.reports.backtest.results.evidence import Evidence
 from ccrwatch.worker.reports.backtest.results.results import judge

@@ -12,8 +12,8 @@ from ccrwatch.ingest.batch import id_bytes
 from ccrwatch.ingest.spreadsheet import as_text_cell
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.files import replacing
-from ccrwatch.worker.jobs.backtest.lockstep import Outcome
-from ccrwatch.worker.jobs.backtest.replay import Step
+from ccrwatch.worker.replay.lockstep import Outcome
+from ccrwatch.worker.replay.replay import Step
 
 _RECORDS_A_WRITE = 32_768
 _IS_PLAIN_START = np.array([chr(byte).isalnum() for byte in range(256)])

@@ -12,7 +12,7 @@ from ccrwatch.ingest.times import format_time
 from ccrwatch.model.core.statistics import count_codes
 from ccrwatch.model.evaluation.drift import no_longer_set_aside, population_stability
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.lockstep import Lockstep
+from ccrwatch.worker.replay.lockstep import Lockstep
 from ccrwatch.worker.reports.backtest.results.detection import Json
 
 _MOST_FEATURES = 15

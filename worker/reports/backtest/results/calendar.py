@@ -11,7 +11,7 @@ import numpy as np
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.model.scoring.policy import Policy
-from ccrwatch.worker.jobs.backtest.lockstep import Outcome
+from ccrwatch.worker.replay.lockstep import Outcome
 
 _STRAY_SHARE = 0.01
 

@@ -12,9 +12,9 @@ from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.evaluation.card_precision import CardPrecision
 from ccrwatch.model.scoring.reasons import Reason
-from ccrwatch.worker.jobs.backtest.lockstep import Outcome
-from ccrwatch.worker.jobs.backtest.replay import Plan, Step
-from ccrwatch.worker.jobs.backtest.sample import HashSample
+from ccrwatch.worker.replay.lockstep import Outcome
+from ccrwatch.worker.replay.replay import Plan, Step
+from ccrwatch.worker.replay.sample import HashSample
 from ccrwatch.worker.reports.backtest.results.calendar import Calendar
 from ccrwatch.worker.reports.backtest.results.rules import RuleTally
 

@@ -7,7 +7,7 @@ import numpy as np
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.sampling.delay import MATURE_SHARE, arrived_shares
 from ccrwatch.model.scoring.policy import RANKS, Policy
-from ccrwatch.worker.jobs.backtest.replay import Plan, Replay
+from ccrwatch.worker.replay.replay import Plan, Replay
 from ccrwatch.worker.reports.backtest.results import behaviour
 from ccrwatch.worker.reports.backtest.results.detection import Detection, Json
 from ccrwatch.worker.reports.backtest.results.evidence import Evidence

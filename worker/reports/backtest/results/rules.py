@@ -11,7 +11,7 @@ from ccrwatch.ingest.jit import Flags, Floats, Ints
 from ccrwatch.model.evaluation.intervals import proportion
 from ccrwatch.model.rules.rule_set import RuleSet
 from ccrwatch.model.scoring.money import money_of
-from ccrwatch.worker.jobs.backtest.lockstep import Outcome
+from ccrwatch.worker.replay.lockstep import Outcome
 
 
 class RuleTally:

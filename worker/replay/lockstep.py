@@ -26,8 +26,8 @@ from ccrwatch.model.scoring.reasons import Reason, account_of
 from ccrwatch.model.scoring.scorer import Scored, Scorer
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 from ccrwatch.model.scoring.trainer import Trainer
-from ccrwatch.worker.jobs.backtest.labelling import Arrival, Marks
-from ccrwatch.worker.jobs.backtest.sample import id_draws
+from ccrwatch.worker.replay.labelling import Arrival, Marks
+from ccrwatch.worker.replay.sample import id_draws
 
 _TURN_DAYS, _LONGEST_TURN_MS = 0.02, 2 * HOUR_MS
 _LONGEST_TURN = 8192  # records

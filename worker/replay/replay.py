@@ -19,9 +19,9 @@ from ccrwatch.ingest.times import format_time
 from ccrwatch.ingest.verdict import Verdict
 from ccrwatch.model.scoring.exchange import NonFiniteError
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.worker.jobs.backtest.labelling import Labelling, Marks
-from ccrwatch.worker.jobs.backtest.lockstep import Lockstep, Outcome
-from ccrwatch.worker.jobs.backtest.stream import Chunk, Stream, at_least
+from ccrwatch.worker.replay.labelling import Labelling, Marks
+from ccrwatch.worker.replay.lockstep import Lockstep, Outcome
+from ccrwatch.worker.replay.stream import Chunk, Stream, at_least
 
 _RECORDS_A_CHUNK, _MOST_CHUNK_BYTES = 8192, 24 << 20
 _MOST_HINDSIGHT = 0.05  # of the records

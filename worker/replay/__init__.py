@@ -1,0 +1,1 @@
+"""History through the same scorer and trainer as the worker, in lockstep."""
