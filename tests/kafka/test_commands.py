@@ -194,7 +194,7 @@ def test_status_shows_the_member_and_each_partitions_lag_and_model(shared, bank)
     assert "nothing to recover" in shared.ccrwatch("recover").stdout
 
 
-def test_an_exported_model_scores_the_next_record_as_the_shard_would(deploy, bank, tmp_path):
+def test_an_exported_model_scores_the_next_record_as_the_worker_would(deploy, bank, tmp_path):
     deployment = deploy(1, bank.model)
     deployment.produce(deployment.topics.transactions, bank.messages(0, SCORED))
     deployment.ccrwatch("label", "--labels", bank.labels, fails=True)  # the later ones have no record yet

@@ -97,4 +97,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="ccrwatch")
 def main() -> None:
-    """Find fraud in a Kafka topic of .ccr records, and keep learning from confirmed cases."""
+    """Find fraud in a table or a Kafka topic of payments, and keep learning from confirmed cases."""
