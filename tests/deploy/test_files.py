@@ -7,6 +7,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from ccrwatch.worker.cli.live import review
 from ccrwatch.worker.monitoring.server import USUAL_PORT
 from ccrwatch.worker.runtime.stop import Cause
 from ccrwatch.worker.settings import load_settings
@@ -45,6 +46,21 @@ def test_the_manifests_agree_with_each_other_and_the_image():
     assert f"USER {pod['spec']['securityContext']['runAsUser']}:" in dockerfile
     assert specs["Service"]["publishNotReadyAddresses"]
     assert not pod["spec"]["enableServiceLinks"]
+
+
+@pytest.mark.parametrize("version", ["1.28", "1.36"])
+def test_the_review_page_is_reached_only_through_its_pods_proxy(version):
+    built = manifests("review")
+    for manifest in built.values():
+        kubernetes_validate.validate(manifest, version, strict=True)
+    pod = built["Deployment"]["spec"]["template"]
+    page, proxy = pod["spec"]["containers"]
+    given = review.command.make_context("review", page["args"][1:]).params
+    assert (given["address"], given["proxies"]) == ("127.0.0.1:8464", ("127.0.0.1",))
+    assert f"--upstream=http://{given['address']}/" in proxy["args"]
+    assert built["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
+    assert [port["targetPort"] for port in built["Service"]["spec"]["ports"]] == [proxy["ports"][0]["name"]]
+    assert pod["metadata"]["labels"] != manifests("base")["Service"]["spec"]["selector"]
 
 
 def test_the_monitor_is_labelled_for_the_usual_stack_and_no_data_is_not_taken_for_no_lag():

@@ -29,6 +29,7 @@ from tests.kafka import signer
 from tests.kafka.broker import Broker, free_port
 from tests.kafka.deployment import ROOT, Deployment, WorkerProcess, wait_for
 from tests.kafka.faults.actions import create_topic
+from tests.kafka.review.process import PageProcess, fetch
 
 OPERATIONS = {
     "R": AclOperation.READ,
@@ -145,6 +146,18 @@ def start_as(user, deployment, *arguments):
     return deployment.workers[-1]
 
 
+def review(user, deployment, missed_id):
+    """Each thing that the page asks of Kafka: a verdict, a search for a record, and the models."""
+    alert = next(event for event in deployment.events() if event["alert"])
+    with PageProcess("--config", user / "ccrwatch.toml") as page:
+        link = page.await_link()
+        wait_for(lambda: json.loads(fetch(link, "status"))["is_loaded"], lambda: fetch(link, "status"))
+        verdict = {"review": alert["id"], "decision": "genuine", "seen": 2**62}
+        assert json.loads(fetch(link, "verdict", verdict))["state"] == "genuine"
+        assert "1 payment matched" in fetch(link, "missed", form={"ids": missed_id})
+        wait_for(lambda: "has learned from" in fetch(link, "figures"), lambda: fetch(link, "figures"))
+
+
 @pytest.fixture(scope="module")
 def guarded(kafka_installed, tmp_path_factory):
     guarded = GuardedBroker(tmp_path_factory.mktemp("guarded"))
@@ -188,6 +201,7 @@ def test_every_command_works_over_tls_and_scram_with_only_its_documented_acls(
     assert "goes on from what it had learned" in run("rollback")
     assert "shadow" in run("models")
     assert "favour the live model" in run("compare")
+    review(unused.pop("review"), deployment, bank.ids()[1])
     assert "1 member" in run("status")
     assert "truncated" in run("dead-letters")
     assert json.loads(run("alerts", "--day", "2025-01-13", "--top", 1, "--format", "json"))

@@ -49,6 +49,7 @@ def match(
     at: Place | None = None,
     history: History | None = None,
     note: Callable[[str], None] = lambda _: None,
+    cluster: Cluster | None = None,
 ) -> Matched:
     """A verdict for each label, or for each id as of now, whose record is beyond doubt.
 
@@ -61,7 +62,7 @@ def match(
         raise InputError("give --day or --at, not both")
     if at and len(labels.by_id) != 1:
         raise InputError(f"--at is the place of one record; got {len(labels.by_id):,} ids")
-    with Reader(Cluster(settings)) as reader:
+    with Reader(cluster or Cluster(settings)) as reader:
         model, search = Feeds(reader).live_model(), Search(reader)
         now_ms, found = stream_time_ms(reader, model), _in_case_files(labels, model)
         # A withdrawal needs no record, but the entity history takes back a case by its record's details.

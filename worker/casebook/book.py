@@ -38,7 +38,7 @@ class Book:
     A command asks `Book(settings).catch_up()`, and a server `Book(settings).follow()`. Both close it.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster | None = None) -> None:
         self.settings = settings
         self.is_loaded = False
         self.recipes = Recipes()
@@ -47,7 +47,7 @@ class Book:
         self.writer_id = uuid.uuid4().hex[:12]  # with `deciding`, for one decision at a time
         self.deciding = Lock()
         self._index, self._lock, self._reading = Index(), Lock(), RLock()
-        self._cluster: Cluster | None = None
+        self._cluster = cluster
         self._topics: _Topics | None = None
         self._first_scored_ms: int | None = None
         self._first_alert_ms: int | None = None

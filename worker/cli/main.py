@@ -35,6 +35,7 @@ _SECTIONS = {
         "alerts": "List alerts, with their reasons and verdicts.",
         "show": "Show all that is known of one alert.",
         "report": "Say what was really caught and missed.",
+        "review": "Serve the page on which analysts decide alerts.",
     },
     "operations": {
         "status": "Show members, lag, model and snapshots.",

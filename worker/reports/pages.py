@@ -1,5 +1,7 @@
 """The pages share a frame, a style sheet and a way to show numbers. They load nothing and run no script."""
 
+from collections.abc import Callable
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ccrwatch.model.formulas.words import number_words
@@ -18,6 +20,12 @@ _SHOWN = (
     words.score,
     words.minute,
 )
+FILTERS: dict[str, Callable[..., str]] = {
+    **{each.__name__: each for each in _SHOWN},
+    "whole": "{:,.0f}".format,
+    "fixed": lambda number, digits: f"{number:z,.{digits}f}".replace("-", "−"),
+    "short": lambda number: number_words(float(f"{number:.4g}")),
+}
 
 
 def render(template: str, **values: object) -> str:
@@ -29,11 +37,6 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {each.__name__: each for each in _SHOWN}
-    environment.filters |= {
-        "whole": "{:,.0f}".format,
-        "fixed": lambda number, digits: f"{number:z,.{digits}f}".replace("-", "−"),
-        "short": lambda number: number_words(float(f"{number:.4g}")),
-    }
+    environment.filters |= FILTERS
     environment.globals |= values
     return environment.get_template(template).render()

@@ -1,0 +1,1 @@
+"""The page on which analysts decide reviews. Kafka is its only store."""
