@@ -39,7 +39,7 @@ services:
 
   init:
     <<: *ccrwatch
-    command: [init, --partitions, "6"]
+    command: [init, --events, payments, --partitions, "6"]
     depends_on:
       kafka: {condition: service_healthy}
 
@@ -63,6 +63,15 @@ services:
     command: [--rate, "100"]
     init: true
     volumes: ["./compose/traffic.py:/traffic.py:ro"]
+    depends_on:
+      init: {condition: service_completed_successfully}
+
+  # `docker compose logs review` shows the link, with its token.
+  review:
+    <<: *ccrwatch
+    command: [review, --listen, "0.0.0.0:8464", --token-only]
+    ports: ["127.0.0.1:8464:8464"]
+    restart: unless-stopped
     depends_on:
       init: {condition: service_completed_successfully}
 

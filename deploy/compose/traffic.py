@@ -2,52 +2,40 @@
 
 import click
 
-from ccrwatch.ingest.simulator import Simulation
-from ccrwatch.worker.admin.labelling import publish_verdicts
-from ccrwatch.worker.admin.past_records import case_file_records
-from ccrwatch.worker.admin.promotion import promote
-from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.cli.kafka_options import kafka_options
-from ccrwatch.worker.demo.story import fit_history
+from ccrwatch.worker.demo.bank import launch, live_payments, simulated_bank
+from ccrwatch.worker.demo.traffic import Traffic
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.instructions import event_source
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.settings import Settings
 
-_RECORDS_A_DAY, _HISTORY_DAYS = 2500, 20
+_PAYMENTS_A_STEP = 500  # labels are sent between steps
 
 
 @click.command()
-@click.option("--rate", type=click.IntRange(1), default=100, help="Records a second.")
+@click.option("--rate", type=click.IntRange(1), default=100, help="Payments a second.")
 @click.option("--days", type=click.IntRange(1, 600), default=400, help="Of live traffic.")
-@click.option("--features", type=click.IntRange(1), default=Simulation.features)
+@click.option("--most", type=click.IntRange(1), help="Stop once this many payments have been sent in all.")
 @kafka_options
-def command(settings: Settings, rate: int, days: int, features: int) -> None:
-    """Promote a model if none is live, then send simulated records and their labels."""
-    all_days = _HISTORY_DAYS + days
-    simulation = Simulation(
-        all_days * _RECORDS_A_DAY, features, all_days, history_share=_HISTORY_DAYS / all_days
-    )
+def command(settings: Settings, rate: int, days: int, most: int | None) -> None:
+    """Launch a model if none is live, then send simulated payments as JSON, and their late labels."""
+    bank = simulated_bank(days)
     with Reader(Cluster(settings)) as reader:
         feeds = Feeds(reader)
-        if feeds.latest_promotion() is None:
-            promote(fit_history(simulation), feeds)
-        model = feeds.live_model()
-        # A restart goes on from about where the last run ended.
-        sent = sum(span.stop for span in reader.cluster.spans(settings.topics.transactions).values())
-    click.echo(f"model {model.id} is live; sending {rate:,} records a second")
-
-    publisher = Publisher(settings, model.layout, rate)
-    unsent, records = [], {}
-    for part in simulation.parts(simulation.history_records + sent):
-        publisher.publish(part.batch)
-        publisher.flush()
-        unsent += (verdict for _, verdict in part.labels)
-        records |= case_file_records(part.batch[[row for row, _ in part.labels]], model)
-        due = [verdict for verdict in unsent if verdict.labelled_at_ms <= part.batch.times_ms[-1]]
-        publish_verdicts(settings, due, {each.id: records.pop(each.id) for each in due})
-        unsent = [verdict for verdict in unsent if verdict.id in records]
-    click.echo(f"sent {publisher.sent:,} records")
+        model = feeds.live_model() if feeds.latest_promotion() else launch(bank, feeds)
+        click.echo(f"model {model.id} is live; sending {rate:,} payments a second")
+        # A restart goes on where the last run ended.
+        sent = sum(span.stop for span in reader.cluster.spans(event_source(reader).topic).values())
+        traffic, passed = Traffic(reader, model, rate), 0
+        for part in live_payments(bank):
+            traffic.expect(part.labels)
+            unsent = part.frame[max(sent - passed, 0) : most and max(most - passed, 0)]
+            for payments in unsent.iter_slices(_PAYMENTS_A_STEP):
+                traffic.pay(payments)
+                traffic.charge_back()
+            passed += part.frame.height
 
 
 if __name__ == "__main__":

@@ -5,24 +5,25 @@ what the worker needs.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Event
 
 from prometheus_client import generate_latest
 
-from ccrwatch.ingest.simulator import Part, Simulation
+from ccrwatch.ingest.simulator import Simulation
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.admin.alerts import EventLog
+from ccrwatch.worker.admin.labelling import publish_verdicts
+from ccrwatch.worker.admin.past_records import case_file_records
 from ccrwatch.worker.admin.promotion import promote
+from ccrwatch.worker.admin.publishing import Publisher
 from ccrwatch.worker.cli.main import main
-from ccrwatch.worker.demo.stand_in import stand_in_cluster
-from ccrwatch.worker.demo.story import Story
+from ccrwatch.worker.demo.stand_in import stand_in_cluster, worker_thread
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.monitoring.monitor import Monitor
-from ccrwatch.worker.runtime.loop import Worker
 
 # Long enough to fill a learner's store, which has kernels of its own.
 SIMULATION = Simulation(records=48_000, features=40, days=12, case_rate=0.02)
@@ -45,20 +46,24 @@ def fit_each_learner(folder: Path) -> list[Model]:
 
 
 def run_worker(model: Model) -> None:
-    monitor, stopping = Monitor(stuck_seconds=math.inf), Event()
-    with stand_in_cluster() as cluster, ThreadPoolExecutor(1) as thread:
-        with Reader(cluster) as reader:
-            promote(model, Feeds(reader))
-        worker = thread.submit(Worker(cluster, monitor, stopping).run)
-        try:
-            Story(cluster, model, worker, print).tell(Part.join(SIMULATION.live()), day_s=0.5)
+    monitor = Monitor(stuck_seconds=math.inf)
+    with stand_in_cluster() as cluster, Reader(cluster) as reader:
+        promote(model, Feeds(reader))
+        publisher, log, scored = Publisher(cluster.settings, model.layout), EventLog(reader, model.policy), 0
+        with worker_thread(cluster, monitor) as worker:
+            for part in SIMULATION.live():
+                publisher.publish(part.batch)
+                publisher.flush()
+                records = case_file_records(part.batch[[row for row, _ in part.labels]], model)
+                publish_verdicts(cluster.settings, [verdict for _, verdict in part.labels], records)
+                while scored < publisher.sent and not worker.done():
+                    time.sleep(0.5)
+                    scored += sum(1 for _ in log.events())
             generate_latest(monitor.registry)
-        finally:
-            stopping.set()
-        worker.result()
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         for each in fit_each_learner(Path(scratch)):
             run_worker(each)
+    ccrwatch("demo", "--days", 8)  # raw events, and their history

@@ -222,12 +222,14 @@ def test_logs_are_json_and_neither_they_nor_the_metrics_hold_records_or_secrets(
 
 
 def test_the_traffic_of_compose_gives_a_worker_records_and_cases_and_survives_a_restart(deploy):
-    deployment = deploy(2)
+    deployment = deploy(0)
+    deployment.ccrwatch("init", "--events", f"{deployment.name}-payments", "--partitions", 2)
     worker = deployment.start()
     traffic = runpy.run_path(str(DEPLOY / "compose" / "traffic.py"))["command"]
-    for days in ("3", "5"):
-        flags = ["--features", "10", "--rate", "100000", "--days", days]
-        traffic([*flags, *deployment.flags], standalone_mode=False)
-    wait_for_metric(worker, "ccrwatch_records_total", 5 * 2500)
+    for most in (1200, 6000):
+        traffic(
+            ["--rate", "2000", "--days", "7", "--most", str(most), *deployment.flags], standalone_mode=False
+        )
+        wait_for_metric(worker, "ccrwatch_records_total", most)
     wait_for(lambda: worker.metric("ccrwatch_verdicts_total", verdict="case"), "a case")
-    assert len({event["id"] for event in deployment.events()}) == 5 * 2500
+    assert len({event["id"] for event in deployment.events()}) == 6000

@@ -1,54 +1,29 @@
-"""Fit, promote, publish a day at a time with late labels, and tell what the worker caught."""
+"""Send the bank's payments a day at a time, and tell what the worker caught."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass
+from datetime import date
 
-import numpy as np
+import polars as pl
 
-from ccrwatch.ingest.batch import DAY_MS, Batch
-from ccrwatch.ingest.ccr.files import CcrWriter
-from ccrwatch.ingest.labels import Label, Labels
-from ccrwatch.ingest.simulator import NEW_TYPE, Part, Simulation
-from ccrwatch.ingest.source import Source
-from ccrwatch.ingest.times import format_time
+from ccrwatch.ingest.simulator import NEW_TYPE, Simulation
 from ccrwatch.ingest.verdict import Verdict
-from ccrwatch.model.learners.boosted.fitting import fit
 from ccrwatch.model.scoring.fitted import Model
-from ccrwatch.model.scoring.policy import Policy
-from ccrwatch.worker.admin.alerts import EventLog, reasons_in_words
-from ccrwatch.worker.admin.labelling import publish_verdicts
-from ccrwatch.worker.admin.past_records import case_file_records
-from ccrwatch.worker.admin.publishing import Publisher
-from ccrwatch.worker.jobs.fitting import build_model
-from ccrwatch.worker.jobs.training import Selection, load_history
-from ccrwatch.worker.kafka.cluster import Cluster
+from ccrwatch.worker.admin.alerts import EventLog
+from ccrwatch.worker.demo.bank import live_payments
+from ccrwatch.worker.demo.traffic import Traffic
 from ccrwatch.worker.kafka.messages.events import Event
 from ccrwatch.worker.kafka.reader import Reader
+from ccrwatch.worker.review.wording import reasons_of
 
-POLICY = Policy(alerts_per_day=40)
-
-_PATIENCE_S = 180
+_PATIENCE_S = 600  # the first run compiles the worker's kernels meanwhile
 _FEW_LABELS = 5
-_HEADER = "day         records  alerts  known types caught  new type caught  labels of the new type"
-
-
-def fit_history(simulation: Simulation) -> Model:
-    by_id: dict[str, list[Label]] = {}
-    with TemporaryDirectory(prefix="ccrwatch-demo-") as scratch:
-        path = Path(scratch, "history.ccr")
-        with path.open("wb") as stream:
-            writer = CcrWriter(stream, simulation.layout)
-            for part in simulation.history():
-                writer.write(part.batch)
-                by_id |= {each.id: [Label(*each[:4])] for _, each in part.labels}
-        history = load_history(Selection(Source([path]), Labels(by_id)))
-        return build_model("default", fit(history), history, simulation.layout, None, POLICY)[0]
+_HEADER = "day         payments  reviews  known types caught  new type caught  labels of the new type"
 
 
 @dataclass
@@ -65,84 +40,70 @@ class _Catch:
         return f"{self.caught} of {self.cases}" if self.cases else "-"
 
 
-@dataclass
 class Story:
-    cluster: Cluster
-    model: Model
-    worker: Future[None]
-    say: Callable[[str], None]
-    known: _Catch = field(default_factory=_Catch)
-    new_before: _Catch = field(default_factory=_Catch)
-    new_after: _Catch = field(default_factory=_Catch)
+    def __init__(
+        self, bank: Simulation, reader: Reader, model: Model, worker: Future[None], say: Callable[[str], None]
+    ) -> None:
+        parts = list(live_payments(bank))
+        labels = [label for part in parts for label in part.labels]
+        self.payments, self.sent = pl.concat(part.frame for part in parts), 0
+        self.traffic, self.say = Traffic(reader, model), say
+        self.traffic.expect(labels)
+        self._log, self._recipe, self._worker = EventLog(reader, model.policy), model.recipe, worker
+        self._truth = {case.id: case for part in parts for case in part.truth}
+        self._new_labels_ms = sorted(each.labelled_at_ms for each in labels if each.case_type == NEW_TYPE)
+        self._known, self._new_before, self._new_after = _Catch(), _Catch(), _Catch()
+        self._shown_types: set[str] = set()
 
-    def tell(self, live: Part, day_s: float) -> None:
-        publisher = Publisher(self.cluster.settings, self.model.layout)
-        unsent = sorted((verdict for _, verdict in live.labels), key=lambda verdict: verdict.labelled_at_ms)
-        new_labels_ms = [verdict.labelled_at_ms for verdict in unsent if verdict.case_type == NEW_TYPE]
+    def tell(self, days: int, day_s: float) -> None:
         self.say(_HEADER)
-        with Reader(self.cluster) as reader:
-            log = EventLog(reader, POLICY)
-            for batch, cases in _days(live):
-                started, (first_ms, last_ms) = time.monotonic(), batch.times_ms[[0, -1]]
-                due = [verdict for verdict in unsent if verdict.labelled_at_ms <= last_ms]
-                self._label(due)
-                del unsent[: len(due)]
-                publisher.publish(batch)
-                publisher.flush()
-                alerts = self._await_alerts(log, len(batch))
-                self._report(batch, cases, alerts, int(np.searchsorted(new_labels_ms, first_ms)))
-                time.sleep(max(started + day_s - time.monotonic(), 0))
+        dates = self.payments["time"].dt.date()
+        for day in dates.unique(maintain_order=True)[:days]:
+            started, payments = time.monotonic(), self.payments.filter(dates == day)
+            new_labels = bisect_left(self._new_labels_ms, self.traffic.now_ms)
+            self._report(day, self.score(payments), new_labels)
+            self.sent += payments.height
+            time.sleep(max(started + day_s - time.monotonic(), 0))
         self.say(
-            f"\nKnown types: {self.known} caught. New type {NEW_TYPE}: {self.new_before} before its first "
-            f"{_FEW_LABELS} labels, {self.new_after} after them."
+            f"\nKnown types: {self._known} caught. New type {NEW_TYPE}: {self._new_before} before its first "
+            f"{_FEW_LABELS} labels, {self._new_after} after them."
         )
 
-    def _label(self, verdicts: list[Verdict]) -> None:
-        if verdicts:
-            ids = np.array([verdict.id.encode() for verdict in verdicts])
-            codes = np.array([verdict.codes for verdict in verdicts])
-            records = case_file_records(
-                Batch(ids, np.array([each.time_ms for each in verdicts]), codes), self.model
-            )
-            publish_verdicts(self.cluster.settings, verdicts, records)
-
-    def _await_alerts(self, log: EventLog, records: int) -> dict[str, Event]:
-        """The mock keeps only a few megabytes, so the next day waits until this one is scored."""
+    def score(self, payments: pl.DataFrame) -> list[Event]:
+        """Send them and wait for their events, since the mock keeps only a few megabytes."""
+        self.traffic.pay(payments)
         events: list[Event] = []
         deadline = time.monotonic() + _PATIENCE_S
-        while len(events) < records:
-            if self.worker.done() or time.monotonic() > deadline:
+        while len(events) < payments.height:
+            if self._worker.done() or time.monotonic() > deadline:
                 raise RuntimeError("the worker stopped scoring") from (
-                    self.worker.exception() if self.worker.done() else None
+                    self._worker.exception() if self._worker.done() else None
                 )
             time.sleep(0.05)
-            events += log.events()
-        return {event["id"]: event for event in events if event["alert"]}
+            events += self._log.events()
+        self.traffic.charge_back()
+        return events
 
-    def _report(self, batch: Batch, cases: list[Verdict], alerts: dict[str, Event], new_labels: int) -> None:
+    def _in_words(self, alert: Event) -> str:
+        context, reasons = alert["context"], reasons_of(alert, self._recipe)[:3]
+        payment = f"{alert['amount']:,.2f} on card {context['card']} at {context['terminal']}"
+        lines = "".join(f"\n    {each.contribution:+.1f}  {each.text}" for each in reasons)
+        return f"{payment}, score {alert['score']:.2f}{lines}"
+
+    def _report(self, day: date, events: list[Event], new_labels: int) -> None:
+        alerts = {event["id"]: event for event in events if event["alert"]}
+        cases = [self._truth[event["id"]] for event in events if event["id"] in self._truth]
         new = [case for case in cases if case.case_type == NEW_TYPE]
         known = [case for case in cases if case.case_type != NEW_TYPE]
-        new_catch = self.new_after if new_labels >= _FEW_LABELS else self.new_before
-        # Show the first alert of each kind, and then a few, so that the table stays readable.
-        shown = [known] * (not self.known.caught) + [new] * (
-            new_labels >= _FEW_LABELS and new_catch.caught < 8
-        )
-        day = format_time(batch.times_ms[0])[:10]
+        is_taught = new_labels >= _FEW_LABELS
+        new_catch = self._new_after if is_taught else self._new_before
+        reviews = sum(not event["repeat"] for event in alerts.values())
         self.say(
-            f"{day}  {len(batch):7,}  {len(alerts):6}  {self.known.add(known, alerts)!s:>18}  "
+            f"{day}  {len(events):8,}  {reviews:7}  {self._known.add(known, alerts)!s:>18}  "
             f"{new_catch.add(new, alerts)!s:>15}  {new_labels or '-':>22}"
         )
-        for group in shown:
-            for case in [case for case in group if case.id in alerts][:1]:
-                event = alerts[case.id]
-                self.say(
-                    f"  alert {case.id}, score {event['score']:.2f}, truly {case.case_type}: "
-                    f"{reasons_in_words(event, 3)}"
-                )
-
-
-def _days(live: Part) -> Iterator[tuple[Batch, list[Verdict]]]:
-    days = live.batch.times_ms // DAY_MS
-    for day in np.unique(days):
-        start, stop = np.searchsorted(days, [day, day + 1])
-        yield live.batch[start:stop], [verdict for row, verdict in live.truth if start <= row < stop]
+        # One alert of each type, so that the table stays readable.
+        for case in known + new * is_taught:
+            if case.id in alerts and case.case_type not in self._shown_types:
+                self._shown_types.add(case.case_type)
+                self.say(f"  alert, truly {case.case_type}: {self._in_words(alerts[case.id])}")
