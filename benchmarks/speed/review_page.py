@@ -103,6 +103,9 @@ def measure(flags: list[str]) -> None:
             for each in range(1, ASKED + 1)
         )
         times_ms = {"a verdict, until Kafka has it": [answer_ms(link, "verdict", each) for each in verdicts]}
+        started = time.monotonic()
+        wait_for(lambda: "Precision" in fetch(link, "figures?last=all"), "the figures")
+        times_ms["the figures of all days, worked out once"] = [1000 * (time.monotonic() - started)]
         times_ms |= {name: [answer_ms(link, path) for _ in range(ASKED)] for name, path in PATHS.items()}
         for name, own in times_ms.items():
             row(name, f"{median(own):.0f}", f"{max(own):.0f}")

@@ -81,13 +81,13 @@ function nextOpen(id) {
 async function save(verdict) {
   isSaving = true;
   desk.classList.add("saving");
-  toast();
-  say("Saving…", "busy");
+  toast("Saving…");
   try {
     const answer = await (await ask("verdict", { method: "POST", body: JSON.stringify(verdict) })).json();
     say("");
     return answer;
   } catch (problem) {
+    toast();
     if (problem.status === 409) await open(verdict.review);
     const text = problem.status ? problem.message : `${problem.message} The verdict is not confirmed; try again.`;
     review.form() ? say(text) : toast(text);
