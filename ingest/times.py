@@ -33,7 +33,7 @@ def parse_time_ms(text: str) -> int:
         moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
     except ValueError:
         raise InputError(f"{text!r} is not a time such as 2025-01-31 or 2025-01-31T09:30:00Z") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MILLISECOND
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // MILLISECOND
 
 
 def format_time(time_ms: int) -> str:

@@ -236,10 +236,10 @@ def raw_headers_of(message: Message) -> dict[str, bytes]:
         found = _raw_headers(message) or []
     except SystemError:
         found = _raw_headers(message) or []
-    pairs = cast(list[tuple[str, Any]], [pair for pair in found if len(gc.get_referents(pair)) == 2])
-    if len(pairs) < len(found):
-        message.set_headers(pairs)
-    return {name: value or b"" for name, value in pairs}
+    if len(gc.get_referents(*found)) < 2 * len(found):
+        found = [pair for pair in found if len(gc.get_referents(pair)) == 2]
+        message.set_headers(found)
+    return {name: value or b"" for name, value in found}
 
 
 def header_columns(messages: list[Message], patiently: bool = False) -> HeaderColumns | None:
