@@ -39,10 +39,10 @@ from ccrwatch.worker.admin import (
     status,
     tenures,
 )
+from ccrwatch.worker.admin.model_words import TENURE_COLUMNS, tenure_row
 from ccrwatch.worker.jobs.history import History
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.reader import Reader
-from ccrwatch.worker.reports.models import TENURE_COLUMNS, tenure_row
 from ccrwatch.worker.settings import load_settings
 
 

@@ -9,8 +9,8 @@ from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.admin.comparison import compare
+from ccrwatch.worker.admin.model_words import comparison_findings, comparison_heading
 from ccrwatch.worker.kafka.messages.shadow import Pick, Picks, parse_picks
-from ccrwatch.worker.reports.models import comparison_findings, comparison_heading
 
 
 def pick(key, live=None, shadow=None, amount=None, entity=0, day=0):

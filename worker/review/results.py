@@ -10,12 +10,12 @@ from flask import Response, render_template, request
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.privacy import quoted
+from ccrwatch.worker.admin import model_words
 from ccrwatch.worker.admin.comparison import Comparison, compare_models
 from ccrwatch.worker.admin.tenures import SHADOW, Tenure, tenures
 from ccrwatch.worker.casebook.book import Book
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import Reader
-from ccrwatch.worker.reports import models as model_words
 from ccrwatch.worker.reports.live.page import render_page
 from ccrwatch.worker.reports.live.results import live_results
 from ccrwatch.worker.reports.live.terminal import notes

@@ -5,9 +5,9 @@ import json
 import click
 
 from ccrwatch.worker.admin.comparison import CAVEAT, Comparison, Side, compare_models
+from ccrwatch.worker.admin.model_words import comparison_findings, comparison_heading
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.tables import print_rows
-from ccrwatch.worker.reports.models import comparison_findings, comparison_heading
 from ccrwatch.worker.settings import Settings
 
 

@@ -2,10 +2,10 @@
 
 import click
 
+from ccrwatch.worker.admin.model_words import TENURE_COLUMNS, fitted_on, moment, tenure_row
 from ccrwatch.worker.admin.tenures import Tenure, list_models
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.tables import format_option, print_rows
-from ccrwatch.worker.reports.models import TENURE_COLUMNS, fitted_on, moment, tenure_row
 from ccrwatch.worker.settings import Settings
 
 _TABLE_COLUMNS = ("model", "role", "since (UTC)", "until", "start", "method", "fitted on", "alerts")

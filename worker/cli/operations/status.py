@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import click
 
+from ccrwatch.worker.admin.model_words import fitted_on, moment
 from ccrwatch.worker.admin.status import PartitionStatus, Status, group_status
 from ccrwatch.worker.cli.kafka_options import kafka_options
 from ccrwatch.worker.cli.tables import format_option, print_rows, printable
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Promotion
 from ccrwatch.worker.kafka.reader import Reader
-from ccrwatch.worker.reports.models import fitted_on, moment
 from ccrwatch.worker.settings import Settings
 
 
