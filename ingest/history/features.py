@@ -38,7 +38,8 @@ class Feature:
         if not math.isfinite(value):
             return self.wording.if_missing.format(entity=self.entity, partner=self.partner)
         shown = self.show(value)
-        return self.wording.phrase.format(
+        phrase = self.wording.if_zero if shown == "0" and self.wording.if_zero else self.wording.phrase
+        return phrase.format(
             entity=self.entity,
             partner=self.partner,
             value=shown,

@@ -59,7 +59,8 @@ def hash_texts(values: Iterable[str | None], salt: str = "") -> Keys:
 @lru_cache
 def _keyed(salt: str) -> Keys:
     key = hashlib.sha256(salt.encode(errors="surrogatepass")).digest()[:16] if salt else bytes(16)
-    return _UNKEYED ^ np.frombuffer(2 * key, "<u8")
+    keyed: Keys = _UNKEYED ^ np.frombuffer(2 * key, "<u8")
+    return keyed
 
 
 @kernel
@@ -87,7 +88,7 @@ def _sip_hash(data: Bytes, start: int, stop: int, keyed: Keys) -> np.uint64:
     c ^= np.uint64(0xFF)
     for _ in range(3):
         a, b, c, d = _round(a, b, c, d)
-    return a ^ b ^ c ^ d
+    return np.uint64(a ^ b ^ c ^ d)
 
 
 @kernel

@@ -49,6 +49,7 @@ class Wording(NamedTuple):
     title: str
     phrase: str
     if_missing: str = "no {entity}"
+    if_zero: str = ""  # where a 0 in the phrase would read badly
 
 
 def _count(when: str) -> Wording:
@@ -101,7 +102,8 @@ WORDINGS = {
     Measure.ODD_HOURS_1D: Wording(
         "count",
         "this {entity}'s activity at unusual hours in about a day",
-        "activity of {value} at hours unusual for this {entity} in about a day",
+        "about {value} event{s} at hours unusual for this {entity}, in about a day",
+        if_zero="nothing else at hours unusual for this {entity}, in about a day",
     ),
     Measure.CASES_1D: _cases("in about a day"),
     Measure.CASES_7D: _cases("lately"),
@@ -136,7 +138,8 @@ WORDINGS = {
     Measure.DEVIATIONS_1D: Wording(
         "count",
         "this {entity}'s high amounts in about a day",
-        "high amounts of this {entity} ran {value} standard deviation{s} over in about a day",
+        "recent amounts were high for this {entity}, by {value} standard deviation{s} in all",
+        if_zero="no recent amount was high for this {entity}",
     ),
     Measure.MEAN_OVER_USUAL: Wording(
         "number",
@@ -147,12 +150,14 @@ WORDINGS = {
     Measure.EXCESS_1D: Wording(
         "count",
         "this {entity}'s unusual spending in about a day",
-        "large payments of this {entity} ran {value} usual amount{s} over in about a day",
+        "unusual spending of {value} times this {entity}'s usual amount, in about a day",
+        if_zero="no unusual spending by this {entity} in about a day",
     ),
     Measure.EXCESS_7D: Wording(
         "count",
         "this {entity}'s unusual spending in about a week",
-        "large payments of this {entity} ran {value} usual amount{s} over in about a week",
+        "unusual spending of {value} times this {entity}'s usual amount, in about a week",
+        if_zero="no unusual spending by this {entity} in about a week",
     ),
     Measure.CASE_AMOUNT: _named("amount", "the amount of this {entity}'s latest confirmed case", _NO_CASE),
     Measure.OVER_CASE_AMOUNT: Wording(
@@ -169,6 +174,7 @@ MEETINGS = Wording(
     "events of this {entity} with this {partner}",
     "{value} earlier event{s} of this {entity} with this {partner} in about a month",
     "no {entity} or no {partner}",
+    "this {entity} is new to this {partner}, or was last there long ago",
 )
 NEW_PARTNERS = Wording(
     "count",
@@ -179,12 +185,13 @@ NEW_PARTNERS = Wording(
 PARTNER_MISFIT = Wording(
     "number",
     "how ill this {entity}'s amounts fit their {partner} in about a day",
-    "this {entity}'s amounts were at a misfit of {value} with their {partner} in about a day",
+    "this {entity}'s recent amounts were off their {partner}'s usual by {value} (1 is normal)",
     "no {entity} or no {partner}",
 )
 PARTNER_EXCESS = Wording(
     "count",
     "this {entity}'s spending beyond each {partner}'s usual in about a day",
-    "payments of this {entity} ran {value} usual amount{s} of their {partner} over in about a day",
+    "recent payments of this {entity} passed their {partner}'s usual by {value} times that amount",
     "no {entity} or no {partner}",
+    "no recent payment of this {entity} was large for its {partner}",
 )
