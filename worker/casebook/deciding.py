@@ -147,9 +147,11 @@ class _Writer:
         self._producer: Producer = new_producer(
             settings, f"{settings.name}-label-{book.writer_id}", **every_report
         )
-        # Unasked, the client takes half a second to look for its coordinator.
+        # Unasked, the client takes half a second to look for its coordinator. The first answer may
+        # come on the bootstrap connection, which it then drops; the second comes on one that stays.
         with suppress(KafkaException):
-            self._producer.list_topics(settings.topics.cases, timeout=min(self._left_s, 1))
+            for _ in range(2):
+                self._producer.list_topics(settings.topics.cases, timeout=min(self._left_s, 1))
         self._producer.init_transactions(self._left_s)
         self._producer.begin_transaction()
 
