@@ -22,14 +22,13 @@ LOOP = [sys.executable, "-m", "benchmarks.speed.peers.loop"]
 Contender = Callable[[Deployment, Bank, int], Rate]
 
 
-def workers(count: int, model: str = "model", labelled: bool = True) -> Contender:
+def worker(model: str = "model") -> Contender:
     def run(group: Deployment, bank: Bank, records: int) -> Rate:
-        members = [start_worker(group) for _ in range(count)]
-        for member in members:  # so that the rebalances are over before there is a model
-            member.wait_for_log("partitions assigned")
-        label(group, bank.labels if labelled else [], bank.live.layout)
+        member = start_worker(group)
+        member.wait_for_log("partitions assigned")
+        label(group, bank.labels, bank.live.layout)
         group.ccrwatch("promote", bank.folder / model)
-        return rate(group, [member.process for member in members], records)
+        return rate(group, [member.process], records)
 
     return run
 
@@ -57,23 +56,22 @@ def race(
 
 
 def compare(banks: Banks, bootstrap: str) -> None:
-    usual = {"`run`": workers(1), "no model": other(LOOP, "none")}
+    usual = {"`run`": worker(), "no model": other(LOOP, "none")}
     everyone = usual | {
         "constant events": other(LOOP, "copy"),
         "scikit-learn": other(LOOP, "sgd"),
         "Quix Streams and Vowpal Wabbit": other(QUIX),
     }
-    unlabelled = usual | {"`run`, no verdicts": workers(1, labelled=False)}
     bank = banks[Shape()]
     write_features(Model.unseal((bank.folder / "model").read_bytes()), bank.folder / "features.json")
     ccrwatch(f"{bank.fit} --features features.json -o generated", bank.folder)
-    generated = {"`run`, 25 generated features": workers(1, "generated")}
+    generated = {"`run`, 25 generated features": worker("generated")}
     header("input", "consumer", "records a second", "per CPU-second", "peak MB", "`run` over it", "by CPU")
     for title, shape, partitions, contenders, slots in [
         ("1,523 features, 1 partition", Shape(), 1, everyone | generated, 0),
-        ("in 10,000 slots", Shape(), 1, everyone, Layout.slots),
-        ("12 partitions", Shape(), 12, unlabelled | {"two workers": workers(2)}, 0),
-        ("48 partitions", Shape(), 48, unlabelled, 0),
+        ("in 10,000 slots", Shape(), 1, usual, Layout.slots),
+        ("12 partitions", Shape(), 12, usual, 0),
+        ("48 partitions", Shape(), 48, usual, 0),
         ("15 features", Shape(features=15), 1, usual, 0),
         ("10,000 features", Shape(features=10_000, records=400_000), 1, usual, 0),
     ]:
