@@ -18,7 +18,7 @@ def stratified_rate(history):
 
 
 def weighted_rate(history):
-    rows = draw_by_importance(history, lambda rows: np.ones(len(rows.keys)), 8000, 0).rows
+    rows = draw_by_importance(history, lambda rows: np.ones(len(rows.keys)), 8000, 0, 0).rows
     return rows.weights[rows.status == CASE].sum() / rows.weights.sum()
 
 

@@ -153,11 +153,11 @@ def slow_transactions(seconds):
 
 def earlier_arithmetic():
     """A release with another step version, whose scores differ."""
-    from ccrwatch.model.scoring import exchange, scorer
+    from ccrwatch.model.scoring import assessment, exchange
 
-    sigmoids = scorer.sigmoids
+    sigmoids = assessment.sigmoids
     exchange.STEP_VERSION -= 1
-    scorer.sigmoids = lambda logits: sigmoids(logits) / 2
+    assessment.sigmoids = lambda logits: sigmoids(logits) / 2
 
 
 def break_learner(model_id):

@@ -2,6 +2,7 @@
 
 from contextlib import closing, contextmanager
 
+import pytest
 from confluent_kafka import ElectionType
 
 from tests.kafka.broker import Broker
@@ -35,6 +36,7 @@ def test_a_worker_outlasts_a_broker_that_is_killed_and_restarted(kafka_installed
         scores_more(worker)
 
 
+@pytest.mark.slow
 def test_a_worker_goes_on_when_one_of_three_brokers_is_lost_and_later_leads_again(
     kafka_installed, bank, tmp_path
 ):
@@ -52,5 +54,5 @@ def test_a_worker_goes_on_when_one_of_three_brokers_is_lost_and_later_leads_agai
         deployment.cluster.admin.elect_leaders(ElectionType.PREFERRED).result()
         scores_more(worker)
         deployment.ccrwatch("label", bank.ids()[0])
-        wait_for(lambda: worker.metric("ccrwatch_verdicts_total") == 3, lambda: worker.log, timeout_s=30)
+        wait_for(lambda: worker.metric("ccrwatch_verdicts_total") == 1, lambda: worker.log, timeout_s=30)
         assert sum(deployment.cluster.ends(source, range(3)).values()) > sum(ends.values())

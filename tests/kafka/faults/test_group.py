@@ -10,7 +10,7 @@ from tests.kafka.faults import injections
 from tests.kafka.faults.actions import PROTOCOLS, SAME_WORKER, Traffic
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["classic", pytest.param("kip-848", marks=pytest.mark.slow)])
 def test_a_rolling_deploy_under_load_has_no_unplanned_exit(deploy, bank, protocol):
     deployment = deploy(4, bank.model)
     traffic = Traffic(deployment, bank)

@@ -90,6 +90,8 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
                     raise InputError("key_is_not_the_id")
             elif not verdict.id:
                 raise InputError("no_id")
+            elif verdict.finding == Finding.WITHDRAWN:  # it waits for no record, however that is dated
+                verdict = verdict._replace(time_ms=LONG_AGO_MS)
         except InputError as error:
             cases.append(Case(offset, LONG_AGO_MS, None, str(error)))
         else:
