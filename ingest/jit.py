@@ -23,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile without fastmath, so that every x86 CPU gives the same bits."""
+    """Compile without fastmath, so that no CPU fuses or reorders arithmetic, and each gives the same bits."""
     return _compile(function)
 
 

@@ -26,7 +26,7 @@ spec:
         runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      # Scores are the same bit for bit on any x86 CPU, and a restore depends on that.
+      # The architecture that the image was built for: amd64 or arm64.
       nodeSelector: {kubernetes.io/arch: amd64}
       topologySpreadConstraints:
         - maxSkew: 1
