@@ -4,9 +4,10 @@ FROM ${BASE} AS build
 WORKDIR /build
 COPY constraints.txt pyproject.toml ./
 # The dependencies first, so that a change to the code leaves their layer cached.
+# The usual build of polars needs AVX2, so its build for older CPUs goes in beside it.
 RUN python -m venv /opt/ccrwatch/venv \
  && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
- && /opt/ccrwatch/venv/bin/pip install --no-cache-dir --only-binary :all: -c constraints.txt -r requirements.txt
+ && /opt/ccrwatch/venv/bin/pip install --no-cache-dir --only-binary :all: -c constraints.txt -r requirements.txt 'polars[rtcompat]'
 COPY README.md ./
 COPY ccrwatch ccrwatch
 COPY ingest ingest

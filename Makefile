@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 PORT ?= 9092
 SEED ?= 0
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+DEPENDENCIES = $(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')"
 
-.PHONY: demo test lint lowest chaos bench broker
+.PHONY: demo test lint lowest chaos bench broker image arm
 
 demo: $(VENV)/.runtime
 	@$(BIN)/ccrwatch demo
@@ -34,14 +35,23 @@ bench: $(VENV)/.bench $(VENV)/quix/.ready
 broker: $(VENV)/.runtime
 	@$(BIN)/python -m tests.kafka.broker $(PORT)
 
+# Build the image, on BASE if that is given, and run it against a real broker.
+image: $(VENV)/.dev
+	BASE='$(BASE)' $(BIN)/pytest --capture no tests/deploy/check_image.py
+
+# The released samples and the recorded runs, on an emulated arm64.
+arm: | $(BIN)/pip
+	$(DEPENDENCIES) > $(VENV)/dependencies.txt
+	PATH="$(abspath $(BIN)):$$PATH" tests/arm/emulate $(VENV)/arm64 $(VENV)/dependencies.txt \
+		-m pytest tests/arm tests/worker/released
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ccrwatch needs Python 3.11 or later: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/lowest/.ready: pyproject.toml | $(BIN)/pip
 	$(PYTHON) -m venv --clear $(@D)
-	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-		| sed 's/>=/==/' > $(@D)/lowest.txt
+	$(DEPENDENCIES) | sed 's/>=/==/' > $(@D)/lowest.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --only-binary :all: \
 		--requirement $(@D)/lowest.txt hypothesis pytest
 	@touch $@
