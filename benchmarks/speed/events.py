@@ -107,6 +107,7 @@ def latencies_ms(bootstrap: str, folder: Path) -> np.ndarray:
                 for record_id, card, value in messages[first : first + 100]:
                     producer.produce(topic, value, card)
                     sent[record_id.encode()] = time.time()
+                producer.poll(0)
             producer.flush()
 
         published = pool.submit(publish)

@@ -20,7 +20,7 @@ from tests.kafka.faults import injections
 from tests.kafka.faults.actions import Traffic
 from tests.kafka.raw import Payments, init_with_events
 
-PARTITIONS, RAW_PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 3, 2, 100, 10
+PARTITIONS, RAW_PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 3, 2, 100, 20
 SINGLE_STAGES = {"learner": "updates", "history": "history"}  # and a topic that only each one writes
 FLAGS = ("--snapshot-records", 500)
 
