@@ -3,6 +3,7 @@
 python -m tests.worker.released.samples VERSION   adds a folder for a release. Never change an old one.
 
 results.json has the first few logits of each, and scores.json a digest of all the model's scores.
+payments.model has entities and rules, payments.history is a state for it, and payments.json what they give.
 """
 
 import hashlib
@@ -13,15 +14,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 
+import ccrwatch
 from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.history import Events, History, Verdicts
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.model.core.arithmetic import uniforms
 from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.stages.learner.snapshots import RESTS_ON, LearnerPosition, snapshot_messages
+from tests import commands
 from tests.bank import Bank
+from tests.payments import Payments
 
 FOLDER = Path(__file__).parent
 METHODS = ("default", "thesis", "features")
@@ -67,7 +73,49 @@ def store(release, bank):
         (release / name).write_text(json.dumps(content, indent=1) + "\n")
 
 
+def events(start, stop):
+    rows = np.arange(start, stop, dtype=np.uint64)
+    times_ms = 1_740_000_000_000 + 600_000 * rows.astype(np.int64)
+    return Events(rows + 1, times_ms, np.stack([rows % 17 + 1, rows % 5 + 1]), rows % 97 + 1.0)
+
+
+def from_payments(release):
+    """What the model of payments decides, and how its stored history goes on."""
+    model, rows = read_model(release / "payments.model"), np.arange(200)
+    history = History(model.recipe.history)
+    history.load((release / "payments.history").read_bytes())
+    columns = {"id": rows, "time": events(0, 200).times_ms, "card": rows % 17, "terminal": rows % 5}
+    columns |= {
+        "amount": rows * 3.0,
+        "merchant": "M1",
+        "category": "fuel",
+        "country": "NL",
+        "channel": "online",
+    }
+    frame = pl.DataFrame(columns).with_columns(pl.col("time").cast(pl.Datetime("ms", "UTC")))
+    result = ccrwatch.backtest(
+        frame, release / "payments.model", labels=pl.DataFrame({"id": [3]}), frozen=True
+    )
+    return {
+        "features": hashlib.sha256(np.nan_to_num(history.update(events(290, 400))[0]).tobytes()).hexdigest(),
+        "scores": hashlib.sha256(result.scores["score"].to_numpy().tobytes()).hexdigest(),
+        "rules": dict(result.rules.select("name", "hits").rows()),
+    }
+
+
+def store_payments(release, payments):
+    past = [payments.folder / "history.csv", "--labels", payments.labels, "--to", "60%"]
+    flags = ["--recipe", payments.folder / "recipe.json", "--rules", payments.rules, "--rank", "loss"]
+    commands.ccrwatch("fit", *past, *flags, "-o", release / "payments.model")
+    history, cases = History(read_model(release / "payments.model").recipe.history), events(0, 20)
+    history.update(events(0, 300))
+    history.update(events(300, 300), Verdicts(cases, events(280, 300).times_ms, np.ones(20, np.bool_)))
+    (release / "payments.history").write_bytes(history.take_slice(0, 1))
+    (release / "payments.json").write_text(json.dumps(from_payments(release), indent=1) + "\n")
+
+
 if __name__ == "__main__":
     (folder := FOLDER / sys.argv[1]).mkdir()
     with TemporaryDirectory() as scratch:
         store(folder, Bank.simulate(Path(scratch), 1600, FEATURES, "--days", 16, "--case-rate", 0.1))
+        store_payments(folder, Payments.simulate(Path(scratch, "payments")))

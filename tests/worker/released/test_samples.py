@@ -12,7 +12,14 @@ from ccrwatch.model.core.objective import CASE
 from ccrwatch.model.scoring.fitted import pack_learner, unpack_learner
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.model.teaching import catch_up, every_record
-from tests.worker.released.samples import CODES, FOLDER, METHODS, digest_of_frozen_scores, logits
+from tests.worker.released.samples import (
+    CODES,
+    FOLDER,
+    METHODS,
+    digest_of_frozen_scores,
+    from_payments,
+    logits,
+)
 
 RELEASES = sorted(path.parent for path in FOLDER.glob("*/results.json"))
 
@@ -45,6 +52,11 @@ def test_a_released_model_is_stored_anew_without_a_change_and_goes_on_learning(p
     now = logits(catch_up(learner, now_ms + DAY_MS))
     assert np.isfinite(now).all()
     assert now[0] > then[0]
+
+
+@pytest.mark.parametrize("path", FOLDER.glob("*/payments.json"), ids=lambda path: path.parent.name)
+def test_a_released_model_of_payments_keeps_its_rules_and_its_history_goes_on(path):
+    assert from_payments(path.parent) == json.loads(path.read_text())
 
 
 def test_the_first_feature_learner_keeps_every_stored_record():
