@@ -1,4 +1,4 @@
-"""Every speed figure, as ratios from one run. `make bench` runs it; the files take about 25 GB."""
+"""Every speed figure, as ratios from one run. `make bench` runs it; the files take about 15 GB."""
 
 import argparse
 import os

@@ -15,7 +15,6 @@ from ccrwatch.worker.replay.lockstep import Lockstep
 
 SHAPES = (
     Shape(),
-    Shape(records=10_000_000),
     Shape(records=200_000, case_rate=0.005),
     Shape(features=15),
     Shape(features=10_000, records=400_000),
@@ -42,7 +41,7 @@ def peer_seconds(bank: Bank, share: float = 1.0) -> dict[str, float]:
 
 
 def compare(banks: Banks) -> None:
-    learning_seconds(banks[SHAPES[2]])  # loads the kernels
+    learning_seconds(banks[SHAPES[1]])  # loads the kernels
     peers = {shape: peer_seconds(banks[shape]) for shape in SHAPES}
     fastest = {shape: min(peers[shape].values()) for shape in SHAPES}
     header("µs a record", "ccrwatch", *peers[Shape()], "times the fastest", "share learned from")

@@ -140,7 +140,8 @@ class Storm:
         self.traffic.assert_scored_once()
         assert len(deployment.read(deployment.topics.dead_letters)) == self.junk
         cases = deployment.read(deployment.topics.cases)
-        deployment.wait_for_learner(records=len(self.traffic.ids), verdicts=len(cases), waiting_verdicts=0)
+        reported = sum(not event.get("repeat") for event in deployment.events())
+        deployment.wait_for_learner(records=reported, verdicts=len(cases), waiting_verdicts=0)
         for worker in self.workers:
             worker.stop()
         return f"{len(self.traffic.ids):,} records scored once, {len(cases)} verdicts learned once"
