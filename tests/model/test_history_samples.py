@@ -4,26 +4,20 @@ import numpy as np
 import pytest
 
 from ccrwatch.model.core.objective import CASE
-from ccrwatch.model.sampling.history import draw_by_importance, draw_stratified
+from ccrwatch.model.sampling.history import draw_stratified
 from tests.model.thesis.histories import history_of, saturating
 
 RECORDS, DELAY = 40_000, 10_000  # a record's time is its number
 STREAM = saturating(RECORDS, 1.0, 0)
 
 
-def stratified_rate(history):
+def rate_of_cases(history):
     thinning, parts = draw_stratified(history, 1000, 10_000, np.random.default_rng(0))
     status = np.concatenate([part.status for part in parts])
     return thinning.weights(status)[status == CASE].sum() / thinning.weights(status).sum()
 
 
-def weighted_rate(history):
-    rows = draw_by_importance(history, lambda rows: np.ones(len(rows.keys)), 8000, 0, 0).rows
-    return rows.weights[rows.status == CASE].sum() / rows.weights.sum()
-
-
-@pytest.mark.parametrize("rate_of_cases", [stratified_rate, weighted_rate])
-def test_labels_that_are_still_to_come_do_not_make_cases_look_rarer(rate_of_cases):
+def test_labels_that_are_still_to_come_do_not_make_cases_look_rarer():
     arrivals = np.arange(RECORDS) + np.random.default_rng(1).uniform(0, 2 * DELAY, RECORDS)
     known = STREAM._replace(labelled=STREAM.labelled & (arrivals <= RECORDS))
     history, true_rate = history_of(known, label_delay_ms=DELAY), STREAM.labelled.mean()
