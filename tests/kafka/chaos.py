@@ -101,7 +101,8 @@ class Storm:
         wait_for(lambda: any(each.hosts(stage) for each in self.workers), lambda: self.deployment.logs)
         self.workers.sort(key=lambda each: not each.hosts(stage))
 
-    def crash_in_a_commit(self, holding="alerts"):
+    def crash_in_a_commit(self, holding=("alerts", "updates", "history")):
+        """The group may give the doomed worker only the stages, and no partition."""
         crash = injections.prelude(
             injections.signal_at, self.random.choice(injections.STEPS), "SIGKILL", holding
         )
