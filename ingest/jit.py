@@ -13,6 +13,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from ccrwatch.ingest.kernel_cache import KernelCache
+
 Bytes = NDArray[np.uint8]
 Keys = NDArray[np.uint64]
 Ints = NDArray[np.int64]
@@ -37,8 +39,10 @@ def _compile(function: Function, **options: bool) -> Function:
     folder = _cache_folder(chosen, Path(function.__code__.co_filename).parent)
     numba.config.CACHE_DIR = folder or ""  # read once, as the function is decorated
     try:
-        compiler = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
-        return cast(Function, compiler(function))
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if folder is not None:
+            compiled._cache = KernelCache(function)
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = chosen
 

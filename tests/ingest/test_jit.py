@@ -2,6 +2,8 @@
 
 import os
 import runpy
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -68,3 +70,14 @@ def test_a_folder_that_another_user_could_write_is_not_used(cache_of_a_read_only
     else:
         pytest.skip("only root can give a folder away")
     assert cache_of_a_read_only_install(os.devnull, temporary) is None
+
+
+def test_loading_a_compiled_kernel_imports_no_linear_algebra():
+    code = (
+        "import sys, numpy; from ccrwatch.model.core.arithmetic import sigmoids;"
+        "print(sigmoids(numpy.zeros(1))[0], 'scipy.linalg' in sys.modules)"
+    )
+    printed = [
+        subprocess.check_output([sys.executable, "-c", code], text=True) for _ in ("compiles", "loads")
+    ]
+    assert printed[1] == "0.5 False\n"
