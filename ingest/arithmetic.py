@@ -17,21 +17,26 @@ _SQRT_HALF = 0.7071067811865476
 _EXP_LIMIT = 700.0
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(1 / power for power in range(23, 0, -2))
-_POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1022, 1023))
+_EXPONENT_BIAS = (
+    2.0**52 + 1023
+)  # added to a whole number, it leaves that one's biased form in the lowest bits
 
 
 @kernel
 def exp(x: float) -> float:
-    """eˣ, with x held within ±700 so that the result is finite and above zero."""
-    if x != x:
-        return x
-    x = min(max(x, -_EXP_LIMIT), _EXP_LIMIT)
-    doublings = math.floor(x * _LOG2_E + 0.5)
-    rest = (x - doublings * _LN2_HIGH) - doublings * _LN2_LOW
+    """eˣ, with x held within ±700 so that the result is finite and above zero.
+
+    It has no branch and no table, so a loop over it compiles to vector instructions.
+    """
+    held = min(max(x, -_EXP_LIMIT), _EXP_LIMIT)
+    doublings = np.floor(held * _LOG2_E + 0.5)
+    rest = (held - doublings * _LN2_HIGH) - doublings * _LN2_LOW
     total = 0.0
     for coefficient in _EXP_SERIES:
         total = total * rest + coefficient
-    return total * float(_POWERS_OF_TWO[doublings + 1022])
+    exponent = np.float64(doublings + _EXPONENT_BIAS).view(np.uint64)
+    power = float(total * np.uint64(exponent << np.uint64(52)).view(np.float64))
+    return power if x == x else x
 
 
 @kernel

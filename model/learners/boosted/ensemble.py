@@ -5,12 +5,20 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 from ccrwatch.model.core.learner import State
 from ccrwatch.model.learners.boosted.linear import NO_LINEAR, Linear
-from ccrwatch.model.learners.boosted.trees.forest import BLOCK, RANK, Forest, add_trees, blank_forest, trace
+from ccrwatch.model.learners.boosted.trees.blocks import (
+    BLOCK,
+    Splits,
+    add_values,
+    block_space,
+    fill_ranks,
+    find_leaves,
+    splits_of,
+)
+from ccrwatch.model.learners.boosted.trees.forest import RANK, Forest, blank_forest, trace
 from ccrwatch.model.learners.boosted.trees.gradients import total
 
 NO_TREES = blank_forest(0)
@@ -56,10 +64,12 @@ class Evaluator:
             trees._replace(feature=slots.take(trees.feature, mode="clip"))
             for trees in (model.forest, model.patch)
         )
-        self._linear = _Table(slots[model.linear.features], model.linear.table, float(model.linear.intercept))
+        linear_slots = slots[model.linear.features].astype(np.int64)
+        self._linear = _Table(linear_slots, model.linear.table, float(model.linear.intercept))
+        self._splits = splits_of(model.forest, slots), splits_of(model.patch, slots)
 
     def __call__(self, codes: Bytes) -> Floats:
-        return _logits(self._forest, self._linear, self._patch, self._columns, codes)
+        return _logits(*self._splits, self._linear, self._columns, codes)
 
     def leaves(self, record: Bytes) -> Ints:
         """The record's leaf in each tree of the forest."""
@@ -86,29 +96,25 @@ class Evaluator:
 
 
 class _Table(NamedTuple):
-    slots: NDArray[np.int32]
+    slots: Ints
     values: Floats  # [place in `slots`, rank]
     intercept: float
 
 
 @kernel
-def _logits(forest: Forest, linear: _Table, patch: Forest, columns: Ints, codes: Bytes) -> Floats:
-    slots, values, intercept = linear
-    logits, lifted = np.full(len(codes), intercept), np.empty(BLOCK)
-    ranks, leaves = np.zeros((len(columns), BLOCK), np.uint8), np.zeros(BLOCK, np.uint8)
+def _logits(forest: Splits, patch: Splits, linear: _Table, columns: Ints, codes: Bytes) -> Floats:
+    logits, trees = np.full(len(codes), linear.intercept), np.arange(max(len(forest.value), len(patch.value)))
+    ranks, leaves = block_space(len(columns), len(codes)), block_space(len(trees), len(codes))
     for first in range(0, len(codes), BLOCK):
         block = logits[first : first + BLOCK]
-        for row in range(len(block)):
-            for slot in range(len(columns)):
-                ranks[slot, row] = RANK[codes[np.uint64(first + row), np.uint64(columns[slot])]]
-        add_trees(forest, ranks, leaves, block)
-        for place in range(len(slots)):
-            asked = np.uint64(slots[place])
-            for row in range(len(block)):
-                block[row] += values[place, ranks[asked, row]]
-        if len(patch.splits):
-            lifted.fill(0.0)
-            add_trees(patch, ranks, leaves, lifted)
+        fill_ranks(codes[first : first + BLOCK], columns, ranks)
+        find_leaves(forest, ranks, len(block), leaves)
+        add_values(forest.value, leaves, trees, block)
+        add_values(linear.values, ranks, linear.slots, block)
+        if len(patch.value):
+            lifted = np.full(len(block), 0.0)
+            find_leaves(patch, ranks, len(block), leaves)
+            add_values(patch.value, leaves, trees, lifted)
             for row in range(len(block)):
                 block[row] += _LIFT * max(lifted[row] - block[row], 0.0)
     return logits

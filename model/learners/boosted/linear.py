@@ -11,8 +11,9 @@ import numpy as np
 
 from ccrwatch.ingest.codes import CODES
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
-from ccrwatch.model.core.arithmetic import log, sigmoid
+from ccrwatch.model.core.arithmetic import log, sigmoids
 from ccrwatch.model.core.objective import logit_gradient
+from ccrwatch.model.learners.boosted.trees.blocks import add_values
 from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS, RANK
 from ccrwatch.model.learners.boosted.trees.gradients import Evidence, total
 
@@ -21,18 +22,10 @@ _NEWTON_STEPS = 3
 _FLAG_SCALE = 2.5  # the larger a term, the less the ridge holds it back
 _LOGISTIC_DEVIATION = 1.8
 
-
-def _basis() -> Floats:
-    """[term, rank]: a constant, the scaled logit of a bin's quantile, and a flag for each other code."""
-    quantiles = ((np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS).tolist()
-    basis = np.zeros((2 + CODES - ORDERED_RANKS, CODES))
-    basis[0] = 1
-    basis[1, :ORDERED_RANKS] = [log(share / (1 - share)) / _LOGISTIC_DEVIATION for share in quantiles]
-    basis[2:, ORDERED_RANKS:] = _FLAG_SCALE * np.eye(CODES - ORDERED_RANKS)
-    return basis
-
-
-BASIS = _basis()
+# A feature's terms: a constant, the scaled logit of a bin's quantile, and a flag for each other code.
+TERMS = 2 + CODES - ORDERED_RANKS
+_QUANTILES = ((np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS).tolist()
+_QUANTILE_LOGITS = np.array([log(share / (1 - share)) / _LOGISTIC_DEVIATION for share in _QUANTILES])
 
 
 class Linear(NamedTuple):
@@ -43,13 +36,13 @@ class Linear(NamedTuple):
     @property
     def table(self) -> Floats:
         """[feature, rank]: what it adds to the logit."""
-        return _product(self.coefficients, BASIS)
+        return _by_rank(self.coefficients)
 
     def check(self, features: int) -> None:
         """Raise ValueError unless the kernels, which check no index, can use it."""
         if self.features.dtype != np.int64 or ((self.features < 0) | (self.features >= features)).any():
             raise ValueError("its linear part uses a feature that cannot exist")
-        shape = (*self.features.shape, len(BASIS))
+        shape = (*self.features.shape, TERMS)
         if (
             self.features.ndim != 1
             or self.coefficients.shape != shape
@@ -60,37 +53,36 @@ class Linear(NamedTuple):
             raise ValueError("its linear part has a value that cannot exist")
 
 
-NO_LINEAR = Linear(np.zeros(0, np.int64), np.zeros((0, len(BASIS))), 0.0)
+NO_LINEAR = Linear(np.zeros(0, np.int64), np.zeros((0, TERMS)), 0.0)
 
 
 def fit_linear(evidence: Evidence, features: Ints, base_logit: float, ridge: float, steps: int) -> Linear:
     """`evidence.codes` holds these features only. Each one's values are centred on the traffic's mean."""
     ranks = RANK[evidence.codes]
-    coefficients, intercept = _conjugate_gradients(ranks, evidence, BASIS, base_logit, ridge, steps)
+    coefficients, intercept = _conjugate_gradients(ranks, evidence, base_logit, ridge, steps)
     shares = evidence.weights / max(total(evidence.weights), 1e-9)
-    means = _product(_histograms(ranks, shares) * _product(coefficients, BASIS), np.ones((CODES, 1)))[:, 0]
+    means = np.array([total(each) for each in _histograms(ranks, shares) * _by_rank(coefficients)])
     coefficients[:, 0] = -means
     return Linear(features, coefficients, intercept + total(means))
 
 
 @kernel
 def _conjugate_gradients(
-    ranks: Bytes, evidence: Evidence, basis: Floats, intercept: float, ridge: float, steps: int
+    ranks: Bytes, evidence: Evidence, intercept: float, ridge: float, steps: int
 ) -> tuple[Floats, float]:
     """Polak and Ribière's method, with the intercept refitted in each line search."""
-    terms = np.ascontiguousarray(basis.T)
-    shape = (ranks.shape[1], len(basis))
+    by_feature, features = np.ascontiguousarray(ranks.T), np.arange(ranks.shape[1])
+    shape = (len(features), TERMS)
     coefficients, direction, last = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     logits, residuals = np.full(len(ranks), intercept), np.empty(len(ranks))
     for _ in range(steps):
-        for row in range(len(ranks)):
-            f = sigmoid(logits[row])
+        for row, f in enumerate(sigmoids(logits)):
             residuals[row] = evidence.weights[row] * logit_gradient(evidence.status[row], f, evidence.c)
-        gradient = _product(_histograms(ranks, residuals), terms) + ridge * coefficients
-        gradient[:, 0] = 0
+        gradient = _by_term(_histograms(ranks, residuals)) + ridge * coefficients
         carried = dot(gradient, gradient - last) / max(dot(last, last), 1e-300)
         direction, last = max(carried, 0.0) * direction - gradient, gradient
-        changes = _lookup(_product(direction, basis), ranks)
+        changes = np.zeros(len(ranks))
+        add_values(_by_rank(direction), by_feature, features, changes)
         slope, curvature = ridge * dot(coefficients, direction), ridge * dot(direction, direction)
         length, shift = _line_search(evidence, logits, changes, slope, curvature)
         coefficients += length * direction
@@ -107,8 +99,8 @@ def _line_search(
     for _ in range(_NEWTON_STEPS):
         by_length, by_shift = penalty_slope + length * penalty_curvature, 0.0
         length_length, length_shift, shift_shift = penalty_curvature + 1e-12, 0.0, 1e-9
-        for row in range(len(logits)):
-            f, weight, change = sigmoid(logits[row]), evidence.weights[row], changes[row]
+        for row, f in enumerate(sigmoids(logits)):
+            weight, change = evidence.weights[row], changes[row]
             gradient, curvature = (
                 weight * logit_gradient(evidence.status[row], f, evidence.c),
                 weight * f * (1 - f),
@@ -143,25 +135,27 @@ def _histograms(ranks: Bytes, values: Floats) -> Floats:
 
 
 @kernel
-def _lookup(table: Floats, ranks: Bytes) -> Floats:
-    sums = np.zeros(len(ranks))
-    for feature in range(ranks.shape[1]):
-        for row in range(len(ranks)):
-            sums[row] += table[feature, ranks[row, feature]]
-    return sums
+def _by_rank(coefficients: Floats) -> Floats:
+    """[feature, rank]: the sum of the terms, each times its coefficient."""
+    table = np.empty((len(coefficients), CODES))
+    for feature in range(len(table)):
+        constant, slope = coefficients[feature, 0], coefficients[feature, 1]
+        for rank in range(ORDERED_RANKS):
+            table[feature, rank] = constant + slope * _QUANTILE_LOGITS[rank]
+        for flag in range(TERMS - 2):
+            table[feature, ORDERED_RANKS + flag] = constant + coefficients[feature, 2 + flag] * _FLAG_SCALE
+    return table
 
 
 @kernel
-def _product(left: Floats, right: Floats) -> Floats:
-    """A matrix product with the same bits on every CPU, which BLAS does not give."""
-    product = np.zeros((len(left), right.shape[1]))
-    for row in range(len(left)):
-        for inner in range(len(right)):
-            factor = left[row, inner]
-            if factor:
-                for column in range(right.shape[1]):
-                    product[row, column] += factor * right[inner, column]
-    return product
+def _by_term(gradient_by_rank: Floats) -> Floats:
+    """[feature, term]: the gradient of the coefficients. The intercept stands in for the constants."""
+    gradient = np.zeros((len(gradient_by_rank), TERMS))
+    for feature in range(len(gradient)):
+        gradient[feature, 1] = dot(gradient_by_rank[feature, :ORDERED_RANKS], _QUANTILE_LOGITS)
+        for flag in range(TERMS - 2):
+            gradient[feature, 2 + flag] = gradient_by_rank[feature, ORDERED_RANKS + flag] * _FLAG_SCALE
+    return gradient
 
 
 @kernel

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 from scipy.optimize import brentq, minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ccrwatch.model.core.objective import CASE, CLEARED, UNLABELLED
 from ccrwatch.model.learners.boosted import traits
 from ccrwatch.model.learners.boosted.blending import fit_blend, prior_blend
 from ccrwatch.model.learners.boosted.ensemble import Ensemble, Evaluator
 from ccrwatch.model.learners.boosted.forecasts import PARTS, Forecaster, Parts, forecast_logits
-from ccrwatch.model.learners.boosted.linear import BASIS, fit_linear
+from ccrwatch.model.learners.boosted.linear import fit_linear
 from ccrwatch.model.learners.boosted.settings import DEFAULTS
-from ccrwatch.model.learners.boosted.trees.forest import RANK, constant_forest, join, trace
+from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS, RANK, constant_forest, join, trace
 from ccrwatch.model.learners.boosted.trees.gradients import (
     Evidence,
     dispersion,
@@ -112,6 +112,14 @@ def test_scores_and_traces_are_those_of_walking_each_tree(forest, evidence):
         assert base + credit[row].sum() == pytest.approx(logits[row])
         assert reached.tolist() == leaves[:, row].tolist()
     assert set(np.argsort(-np.abs(credit).sum(axis=0))[:2]) == {3, 35}
+
+
+@pytest.mark.parametrize("records", [0, 1, 3, 127, 129, 1024, 1026])
+def test_a_score_has_the_same_bits_in_a_block_of_any_length(forest, evidence, records):
+    uneven = forest._replace(splits=np.minimum(forest.splits, np.arange(forest.trees)))
+    leaves = [slow_leaves(uneven, tree, evidence.codes[:records]) for tree in range(forest.trees)]
+    expected = sum(values[reached] for values, reached in zip(forest.value, leaves, strict=True))
+    assert Ensemble(uneven).logits(evidence.codes[:records]).tolist() == expected.tolist()
 
 
 def test_gradients_are_weighted_and_each_leaf_takes_their_log_ratio(forest, evidence):
@@ -220,7 +228,9 @@ def regression(evidence, features, ridge):
 
 
 def test_the_regression_is_the_one_that_a_general_solver_finds(evidence):
-    terms = np.hstack([BASIS[1:, RANK[evidence.codes[:, feature]]].T for feature in (3, 35)])
+    slopes = np.pad(logit((np.arange(ORDERED_RANKS) + 0.5) / ORDERED_RANKS) / 1.8, (0, 256 - ORDERED_RANKS))
+    by_rank = np.column_stack([slopes, 2.5 * np.eye(256)[:, ORDERED_RANKS:]])
+    terms = np.hstack([by_rank[RANK[evidence.codes[:, feature]]] for feature in (3, 35)])
 
     def loss_and_gradient(point):
         logits = point[0] + terms @ point[1:]

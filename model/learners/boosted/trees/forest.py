@@ -1,8 +1,8 @@
 """Small trees whose leaf values add up to a logit.
 
 A tree starts as leaf 0. Its split s moves the records of one leaf whose rank on one feature
-lies in an interval to the new leaf s + 1. That takes no branch, so a block of records goes
-through a tree in vector instructions.
+lies in an interval to the new leaf s + 1. That takes no branch, so `blocks.py` can send many
+records through a tree in vector instructions.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from ccrwatch.ingest.codes import ABOVE_MAXIMUM, BELOW_MINIMUM, EMPTY, FIRST_BIN
 from ccrwatch.ingest.jit import Bytes, Flags, Floats, Ints, kernel
 
 LEAVES = 16
-BLOCK = 256  # records that go through a tree together
 
 # A code's rank is its place in this order: the codes that have a size first, then the others.
 _ORDERED = [BELOW_MINIMUM, *range(FIRST_BIN, LAST_BIN + 1), ABOVE_MAXIMUM]
@@ -91,25 +90,6 @@ def join(first: Forest, second: Forest) -> Forest:
 def moves(leaf: np.uint8, rank: np.uint8, source: np.uint8, low: np.uint8, span: np.uint8) -> np.bool_:
     """Whether a split takes a record. A rank below `low` wraps round to one past any span."""
     return np.bool_((leaf == source) & (np.uint8(np.int64(rank) - low) <= span))
-
-
-@kernel
-def add_trees(forest: Forest, ranks: Bytes, leaves: Bytes, logits: Floats) -> None:
-    """Add each tree's value to a block's logits. `ranks` is [feature, row], and `leaves` is scratch space."""
-    splits, source, feature, low, span, _, value, _ = forest
-    for tree in range(len(splits)):
-        for row in range(BLOCK):
-            leaves[row] = 0
-        for split in range(splits[tree]):
-            asked, divided = np.uint64(feature[tree, split]), source[tree, split]
-            start, extent, target = low[tree, split], span[tree, split], np.uint8(split + 1)
-            for row in range(BLOCK):
-                leaf = leaves[row]
-                # A new leaf's number is the highest so far, and this form compiles to the fewest steps.
-                moved = moves(leaf, ranks[asked, row], divided, start, extent)
-                leaves[row] = max(leaf, np.uint8(target * moved))
-        for row in range(len(logits)):
-            logits[row] += value[tree, leaves[row]]
 
 
 @kernel

@@ -9,7 +9,8 @@ import numpy as np
 from ccrwatch.ingest.codes import CODES
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 from ccrwatch.model.core.arithmetic import uniform
-from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS, RANK
+from ccrwatch.model.learners.boosted.trees.blocks import fill_ranks
+from ccrwatch.model.learners.boosted.trees.forest import ORDERED_RANKS
 from ccrwatch.model.learners.boosted.trees.splitting import BUCKETS, ORDERED_BUCKETS, UNORDERED_EDGES
 
 
@@ -26,20 +27,22 @@ def make_grid(codes: Bytes, features: Ints, gradients: Floats, seed: int) -> Gri
     rows, candidates = len(codes), len(features)
     ranks, buckets = np.empty((candidates, rows), np.uint8), np.empty((rows, candidates), np.uint8)
     gradient_by_rank = np.zeros((candidates, CODES))
+    fill_ranks(codes, features, ranks)
     for row in range(rows):
         for slot in range(candidates):
-            rank = RANK[codes[row, np.uint64(features[slot])]]
-            buckets[row, slot] = rank
-            gradient_by_rank[slot, rank] += gradients[row]
-    edges, bucket_of_rank = np.empty((candidates, BUCKETS + 1), np.int64), np.empty(CODES, np.uint8)
+            gradient_by_rank[slot, ranks[slot, row]] += gradients[row]
+    edges, bucket_of_rank = (
+        np.empty((candidates, BUCKETS + 1), np.int64),
+        np.empty((candidates, CODES), np.uint8),
+    )
     for slot in range(candidates):
         _place_edges(gradient_by_rank[slot], uniform(seed + slot), edges[slot])
         for bucket in range(BUCKETS):
             for held in range(edges[slot, bucket], edges[slot, bucket + 1]):
-                bucket_of_rank[held] = bucket
-        for row in range(rows):
-            ranks[slot, row] = buckets[row, slot]
-            buckets[row, slot] = bucket_of_rank[ranks[slot, row]]
+                bucket_of_rank[slot, held] = bucket
+    for row in range(rows):
+        for slot in range(candidates):
+            buckets[row, slot] = bucket_of_rank[slot, ranks[slot, row]]
     return Grid(features, ranks, buckets, edges)
 
 
