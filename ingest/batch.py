@@ -83,7 +83,8 @@ def _fnv1a(ids: Bytes) -> Keys:
     keys = np.empty(len(ids), np.uint64)
     for row in range(len(ids)):
         key = np.uint64(0xCBF29CE484222325)
-        for byte in ids[row]:
+        for place in range(ids.shape[1]):
+            byte = ids[row, place]
             if byte == 0:
                 break
             key = (key ^ np.uint64(byte)) * np.uint64(0x100000001B3)

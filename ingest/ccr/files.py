@@ -17,7 +17,7 @@ from ccrwatch.ingest.ccr.records import decode, describe_fault, encode, with_slo
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Bytes
 
-BATCH_BYTES = 2 << 20  # small enough to stay in the cache between reading and scoring
+BATCH_BYTES = 4 << 20  # enough for a backtest to take as it is, and still within the processor's cache
 MAX_BATCH_RECORDS = 16_384
 
 

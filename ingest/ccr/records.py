@@ -72,20 +72,19 @@ def _read_ids(prefixes: Bytes, width: int) -> tuple[Bytes, NDArray[np.int8]]:
     ids = np.zeros((len(prefixes), width), np.uint8)
     faults = np.zeros(len(prefixes), np.int8)
     for row in range(len(prefixes)):
-        prefix, record_id = prefixes[row], ids[row]
         start, stop = 0, width
-        while stop > 0 and prefix[stop - 1] == _SPACE:
+        while stop > 0 and prefixes[row, np.uint64(stop - 1)] == _SPACE:
             stop -= 1
-        while start < stop and prefix[start] == _SPACE:
+        while start < stop and prefixes[row, start] == _SPACE:
             start += 1
         is_printable = start < stop
         for place in range(stop - start):
-            byte = prefix[start + place]
-            is_printable &= _SPACE <= byte <= _LAST_PRINTABLE
-            record_id[place] = byte
+            byte = prefixes[row, np.uint64(start + place)]
+            is_printable &= (byte >= _SPACE) & (byte <= _LAST_PRINTABLE)
+            ids[row, place] = byte
         marker = 0
-        for place in range(len(prefix) - 4, len(prefix)):
-            marker = marker * 256 + prefix[place]
+        for place in range(prefixes.shape[1] - 4, prefixes.shape[1]):
+            marker = marker * 256 + prefixes[row, place]
         if marker != _MARKER_WORD:
             faults[row] = BAD_MARKER
         elif not is_printable:

@@ -25,6 +25,7 @@ CASE_TYPE_FORM = (
     f"a code of up to {MAX_CASE_TYPE_CHARACTERS} letters, digits, '.', '_' and '-', such as N9 or 10.4"
 )
 
+_ENDING = 0xFFFF  # of a key
 _CASE_TYPE = re.compile(f"[A-Z0-9][A-Z0-9._-]{{0,{MAX_CASE_TYPE_CHARACTERS - 1}}}")
 
 
@@ -99,8 +100,14 @@ class Labels:
 
     def _holds(self, ids: NDArray[np.bytes_]) -> Flags:
         keys = id_keys(ids)
-        is_held: Flags = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
+        is_held: Flags = self._has_ending.take(keys.view(np.int64) & _ENDING)  # spares most keys the search
+        keys = keys[is_held]
+        is_held[is_held] = self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys
         return is_held
+
+    @cached_property
+    def _has_ending(self) -> Flags:
+        return np.bincount(self._keys.view(np.int64) & _ENDING, minlength=_ENDING + 1) > 0
 
     @cached_property
     def _keys(self) -> Keys:

@@ -1,5 +1,7 @@
 """Cases and other records counted in bands of score: for distributions and for calibration."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ccrwatch.ingest.jit import Floats
@@ -27,6 +29,7 @@ class Bands:
         self.others += counts * weight
 
     def _count(self, scores: Floats, weight: float) -> np.ndarray:
-        bands = np.searchsorted(self.edges[1:-1], scores, "right")
-        self.score_sums += np.bincount(bands, scores, len(self.cases)) * weight
-        return np.bincount(bands, minlength=len(self.cases))
+        ordered = np.sort(scores, kind="stable")  # quick if they are in order already
+        ends = np.r_[0, ordered.searchsorted(self.edges[1:-1]), len(ordered)]
+        self.score_sums += weight * np.array([ordered[start:stop].sum() for start, stop in pairwise(ends)])
+        return np.asarray(np.diff(ends))

@@ -15,9 +15,9 @@ class Ranking:
         self._others_seen = 0
 
     def add_others(self, scores: Floats, weight: float = 1.0) -> None:
-        below = np.searchsorted(self.levels, scores)
-        is_tied = self.levels.take(below, mode="clip") == scores if len(self.levels) else False
-        np.add.at(self._others, 2 * below + is_tied, weight)
+        ordered = np.sort(scores, kind="stable")  # quick if they are in order already
+        ends = np.column_stack([ordered.searchsorted(self.levels, side) for side in ("left", "right")])
+        self._others += weight * np.diff(ends.ravel(), prepend=0, append=len(ordered))
         self._others_seen += len(scores)
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ccrwatch.ingest.jit import Ints, kernel
+from ccrwatch.ingest.jit import Ints, inner_kernel, kernel
 
 WINDOW = 31
 QUORUM = 3  # with fewer timestamps, one outlier could be the median
@@ -46,23 +46,38 @@ class EventTime:
 
 @kernel
 def _medians(times_ms: Ints, now_ms: int, seen: int, arrivals: Ints, ordered: Ints) -> Ints:
-    medians = np.empty(len(times_ms), np.int64)
-    oldest = seen % WINDOW
-    for row in range(len(times_ms)):
-        time_ms = times_ms[row]
+    medians, rising = np.empty(len(times_ms), np.int64), 1
+    while rising < len(times_ms) and times_ms[rising - 1] <= times_ms[rising]:
+        rising += 1
+    row = 0
+    while row < len(times_ms):
+        if row == WINDOW < rising:  # among times in order, the median is the one half a window back
+            for later in range(WINDOW, rising):
+                medians[later] = times_ms[later - WINDOW // 2]
+            for place in range(WINDOW):
+                last = rising - WINDOW + place
+                ordered[place] = arrivals[(seen + last) % WINDOW] = times_ms[last]
+            row = rising
+            continue
         held = min(seen + row + 1, WINDOW)
-        hole = held - 1
-        if seen + row >= WINDOW:
-            hole = 0
-            while hole < held - 1 and ordered[hole] != arrivals[oldest]:
-                hole += 1
-        while hole < held - 1 and ordered[hole + 1] < time_ms:
-            ordered[hole] = ordered[hole + 1]
-            hole += 1
-        while hole > 0 and ordered[hole - 1] > time_ms:
-            ordered[hole] = ordered[hole - 1]
-            hole -= 1
-        ordered[hole] = arrivals[oldest] = time_ms
-        oldest = 0 if oldest == WINDOW - 1 else oldest + 1
+        _replace_oldest(times_ms[row], seen + row, arrivals, ordered)
         medians[row] = ordered[(held - 1) // 2] if held >= QUORUM else now_ms
+        row += 1
     return medians
+
+
+@inner_kernel
+def _replace_oldest(time_ms: int, seen: int, arrivals: Ints, ordered: Ints) -> None:
+    last, oldest = min(seen, WINDOW - 1), seen % WINDOW
+    hole = last
+    if seen >= WINDOW:
+        hole = 0
+        while hole < last and ordered[hole] != arrivals[oldest]:
+            hole += 1
+    while hole < last and ordered[hole + 1] < time_ms:
+        ordered[hole] = ordered[hole + 1]
+        hole += 1
+    while hole > 0 and ordered[hole - 1] > time_ms:
+        ordered[hole] = ordered[hole - 1]
+        hole -= 1
+    ordered[hole] = arrivals[oldest] = time_ms

@@ -92,8 +92,8 @@ class Scorer:
     def report(self) -> Report:
         """Hand over what has been counted and sampled."""
         seen, event_time = self._unreported, self.event_time
-        self._unreported = _Unreported(np.zeros_like(seen.records))
-        bins = np.flatnonzero(seen.histogram)
+        self._unreported = _Unreported(np.zeros(len(seen.records), np.int64))
+        (bins,) = (seen.histogram > 0).nonzero()
         return Report(
             partitions=np.arange(self._partitions.start, self._partitions.stop),
             records=seen.records,
@@ -146,8 +146,7 @@ class Scorer:
         policy, entities = model.policy, model.entities_in(batch)
         is_fixed = policy.threshold is not None
         is_chosen = is_over.copy() if policy.threshold is None else found.scores >= policy.threshold
-        may_join = (is_chosen | always) & (entities != 0)
-        rows = np.flatnonzero((is_over | may_join) & ~found.ruling.never)
+        rows = _candidates(is_over, is_chosen, always, found.ruling.never, entities)
         joined = {}
         for row, day, entity in self._entity_days(batch, entities, rows):
             if (first_id := self._reviews.get(day, entity)) is not None:
@@ -182,15 +181,15 @@ class Scorer:
             return
         rows, weights = self.update.sampling_rule.draw(keys, scores)
         if len(rows):
-            own_ms, clock_ms = batch.times_ms[rows], clock_ms[rows]
-            times_ms = np.where(np.abs(own_ms - clock_ms) <= DAY_MS, own_ms, clock_ms)
-            self._unreported.samples.append(Samples(keys[rows], times_ms, weights, batch.codes[rows]))
+            times_ms = _credible_times(batch.times_ms, clock_ms, rows)
+            self._unreported.samples.append(Samples(keys[rows], times_ms, weights, batch.codes.take(rows, 0)))
 
 
 def _scored(found: Assessment, is_chosen: Flags, joined: dict[int, bytes]) -> Scored:
     """`is_chosen` marks the alerts that there would be without rules."""
     ruling, repeats = found.ruling, np.zeros(len(is_chosen), np.bool_)
-    repeats[list(joined)] = True
+    for row in joined:
+        repeats[row] = True
     is_wanted = is_chosen | ruling.always
     alerts, held = is_wanted & ~ruling.never, is_wanted & ruling.never
     return Scored(found.scores, alerts, repeats, joined, found.values, found.logits, is_chosen, held, ruling)
@@ -212,6 +211,26 @@ def _reach_cut(levels: Floats, keys: Keys, cut: float) -> Flags:
         # The id's hash decides within the cut's own bin, so that tied scores cannot flood.
         is_over[row] = position + 1 > cut and position + uniform(keys[row]) >= cut
     return is_over
+
+
+@kernel
+def _candidates(is_over: Flags, is_chosen: Flags, always: Flags, never: Flags, entities: Keys) -> Ints:
+    """The rows that may pay for a review, open one or join one."""
+    rows, count = np.empty(len(is_over), np.int64), 0
+    for row in range(len(is_over)):
+        if (is_over[row] or ((is_chosen[row] or always[row]) and entities[row] != 0)) and not never[row]:
+            rows[count], count = row, count + 1
+    return rows[:count]
+
+
+@kernel
+def _credible_times(times_ms: Ints, clock_ms: Ints, rows: Ints) -> Ints:
+    """Each of these records' own time or, if that is far from event time, the latter."""
+    credible_ms = np.empty(len(rows), np.int64)
+    for place, row in enumerate(rows):
+        is_near = abs(times_ms[row] - clock_ms[row]) <= DAY_MS
+        credible_ms[place] = times_ms[row] if is_near else clock_ms[row]
+    return credible_ms
 
 
 @kernel

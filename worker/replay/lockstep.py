@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ccrwatch.ingest.batch import HOUR_MS, Batch
-from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys
+from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys, kernel
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.model.rules.rule_set import NO_RULE
 from ccrwatch.model.scoring.budget import SHORTEST_PERIOD
@@ -27,10 +27,12 @@ from ccrwatch.model.scoring.scorer import Scored, Scorer
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.replay.labelling import Arrival, Marks
+from ccrwatch.worker.replay.look_ahead import LookAhead
 from ccrwatch.worker.replay.sample import id_draws
 
 _TURN_DAYS, _LONGEST_TURN_MS = 0.02, 2 * HOUR_MS
 _LONGEST_TURN = 8192  # records
+_NEVER_MS = 2**63 - 1
 _MOST_READINGS, _FEWEST_RECORDS_A_READING = 400, 64
 
 
@@ -91,6 +93,7 @@ class Lockstep:
         self._explains = explains
         self._waiting: list[tuple[Arrival, int, Verdict]] = []
         self._added = count()
+        self._ahead = LookAhead()
         self._newest_label_ms = UNKNOWN_MS
         self._reranked = Lockstep(_reranked(model), partitions, sampled, False) if reranks else None
         records = int(_TURN_DAYS * model.rhythm.per_day * sampled)
@@ -111,12 +114,14 @@ class Lockstep:
         lessons = [] if self.trainer.model.frozen else marks.lessons
         lesson_rows = np.array([row for row, _, _ in lessons], np.int64)
         lessons_due_ms = np.array([arrival.due_ms for _, arrival, _ in lessons], np.int64)
-        start = queued = 0
+        start, queued, ahead = 0, 0, self._ahead
+        ahead.begin(batch.codes, outcome.logits)
         while start < len(batch):
             coming = lesson_rows[queued:] - start, lessons_due_ms[queued:]
             length = self._rest_of_turn(clock_ms[start:], *coming)
             stop = min(start + length, len(batch))
-            self._score(batch, slice(start, stop), homes, is_counted, None, outcome)
+            ahead.reach(self.scorer.update.predictor, start, stop)
+            self._score(batch, slice(start, stop), homes, is_counted, outcome.logits, outcome)
             if self._reranked and outcome.reranked:
                 self._reranked._score(
                     batch, slice(start, stop), homes, is_counted, outcome.logits, outcome.reranked
@@ -161,17 +166,11 @@ class Lockstep:
 
     def _rest_of_turn(self, clock_ms: Ints, lesson_rows: Ints, lessons_due_ms: Ints) -> int:
         """The records until the trainer's turn: at least one, and perhaps more than there are."""
-        length = self._turn_length - self._turn_records
-        latest_ms = clock_ms[:length].max()
+        due_ms = self._waiting[0][0].due_ms if self._waiting else _NEVER_MS
         late_ms = self.trainer.clock.now_ms + _LONGEST_TURN_MS  # for traffic far thinner than the history's
-        waits = [(max(SHORTEST_PERIOD - self._turn_records - 1, 0), late_ms)]
-        waits += [(0, self._waiting[0][0].due_ms)] if self._waiting else []
-        near = np.flatnonzero(lessons_due_ms[: lesson_rows.searchsorted(length)] <= latest_ms)
-        for first, due_ms in [*waits, *zip(lesson_rows[near], lessons_due_ms[near], strict=True)]:
-            if due_ms <= latest_ms and first < length:
-                reached = np.flatnonzero(clock_ms[first:length] >= due_ms)
-                length = int(first + reached[0]) + 1 if len(reached) else length
-        return length
+        late = SHORTEST_PERIOD - self._turn_records - 1, late_ms
+        length = self._turn_length - self._turn_records
+        return _until_due(clock_ms[:length], due_ms, late, lesson_rows, lessons_due_ms) or length
 
     def _score(
         self,
@@ -179,7 +178,7 @@ class Lockstep:
         part: slice,
         homes: Ints,
         is_counted: Flags | None,
-        logits: Floats | None,
+        logits: Floats,
         outcome: Outcome,
     ) -> None:
         rows: slice | Ints = part
@@ -187,10 +186,8 @@ class Lockstep:
             rows, others = (
                 part.start + np.flatnonzero(each) for each in (is_counted[part], ~is_counted[part])
             )
-            outcome.fill(
-                others, self.scorer.preview(batch[others], None if logits is None else logits[others])
-            )
-        scored = self.scorer.step(batch[rows], homes[rows], None if logits is None else logits[rows])
+            outcome.fill(others, self.scorer.preview(batch[others], logits[others]))
+        scored = self.scorer.step(batch[rows], homes[rows], logits[rows])
         outcome.fill(rows, scored)
         self.scored_in_hindsight += int(
             np.count_nonzero(batch.times_ms[part] < self._newest_label_ms - HOUR_MS)
@@ -227,6 +224,21 @@ class Lockstep:
             del self.readings[1::2]
             self._records_a_reading *= 2
         self._until_reading = self._records_a_reading
+
+
+@kernel
+def _until_due(clock_ms: Ints, due_ms: int, late: tuple[int, int], rows: Ints, rows_due_ms: Ints) -> int:
+    """The records until the clock reaches a time that is waited for; 0 if it never does.
+
+    `due_ms` is waited for from the start, and each of the others from its row on, as is `late`.
+    """
+    (late_row, late_ms), taken = late, 0
+    for row in range(len(clock_ms)):
+        while taken < len(rows) and rows[taken] <= row:
+            due_ms, taken = min(due_ms, rows_due_ms[taken]), taken + 1
+        if clock_ms[row] >= due_ms or (clock_ms[row] >= late_ms and row >= late_row):
+            return row + 1
+    return 0
 
 
 def _reranked(model: Model) -> Model:

@@ -23,7 +23,7 @@ from ccrwatch.worker.replay.labelling import Labelling, Marks
 from ccrwatch.worker.replay.lockstep import Lockstep, Outcome
 from ccrwatch.worker.replay.stream import Chunk, Stream, at_least
 
-_RECORDS_A_CHUNK, _MOST_CHUNK_BYTES = 8192, 24 << 20
+_RECORDS_A_CHUNK, _MOST_CHUNK_BYTES = 8192, 3 << 20  # batches below both are joined
 _MOST_HINDSIGHT = 0.05  # of the records
 
 

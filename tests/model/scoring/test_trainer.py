@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ccrwatch.ingest.batch import DAY_MS
@@ -34,8 +34,14 @@ def marks_of(row, verdict):
     return Marks([(row, Arrival(verdict.labelled_at_ms, 0, verdict.time_ms, verdict.id), verdict)], {}, [])
 
 
-@given(st.lists(st.integers(0, 40), min_size=1, max_size=120), st.integers(1, 120))
-def test_event_time_is_the_median_of_the_latest_timestamps(times, cut):
+@given(
+    st.lists(st.integers(0, 3), max_size=120),
+    st.lists(st.integers(0, 200), min_size=1, max_size=120),
+    st.integers(1, 120),
+)
+@example([1] * 100, [50, 7, 200, 90] * 10, 45)
+def test_event_time_is_the_median_of_the_latest_timestamps(steps, unordered, cut):
+    times = [*np.cumsum(steps, dtype=int).tolist(), *unordered]
     windows = [sorted(times[max(end - WINDOW, 0) : end]) for end in range(1, len(times) + 1)]
     expected = [each[(len(each) - 1) // 2] if len(each) >= QUORUM else -1 for each in windows]
     clock, times = EventTime(-1), np.array(times)

@@ -116,6 +116,6 @@ class Detection:
         ]
 
     def _add_others(self, scores: np.ndarray, weight: float) -> None:
-        scores = np.sort(scores)  # searches in order are several times faster
+        scores = np.sort(scores)  # once, and not in each tally
         for tally in (self._ranking, self._fine, self._coarse):
             tally.add_others(scores, weight)
