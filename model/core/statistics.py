@@ -50,7 +50,15 @@ class StatisticsBuilder:
 
     def add(self, codes: Bytes) -> None:
         count_codes(codes, self._counts)
-        _separate_copies(codes, self._copy_of)
+        start = 0
+        while len(followers := np.flatnonzero(self._copy_of != np.arange(len(self._copy_of)))):
+            start = _first_difference(codes, start, followers, self._copy_of)
+            if start == len(codes):
+                break
+            # This record tells apart features that were equal so far.
+            groups = self._copy_of * CODES + codes[start, : len(self._copy_of)]
+            _, leaders, group = np.unique(groups, return_index=True, return_inverse=True)
+            self._copy_of = leaders[group]
 
     def build(self) -> Statistics:
         """Leave off the slots after the last one that was ever filled."""
@@ -69,19 +77,15 @@ def count_codes(codes: Bytes, counts: Ints) -> None:
 
 
 @kernel
-def _separate_copies(codes: Bytes, copy_of: Ints) -> None:
-    """Split each group of so-far equal features wherever a record tells its members apart."""
-    followers = np.flatnonzero(copy_of != np.arange(len(copy_of)))
-    for record in codes:
+def _first_difference(codes: Bytes, start: int, followers: Ints, copy_of: Ints) -> int:
+    """The first record from `start` on in which a feature differs from the one that it has copied."""
+    for row in range(start, len(codes)):
         differs = False
         for feature in followers:
-            differs |= record[feature] != record[copy_of[feature]]
-        if not differs:
-            continue
-        leaders = {-1: -1}
-        for slot in range(len(copy_of)):
-            copy_of[slot] = leaders.setdefault(copy_of[slot] * CODES + record[slot], slot)
-        followers = np.flatnonzero(copy_of != np.arange(len(copy_of)))
+            differs |= codes[row, feature] != codes[row, copy_of[feature]]
+        if differs:
+            return row
+    return len(codes)
 
 
 @kernel

@@ -10,7 +10,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from ccrwatch.ingest import jit
+from ccrwatch.ingest import compiler, jit
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
@@ -25,11 +25,11 @@ def cache_of_a_read_only_install(tmp_path, monkeypatch):
     def cache(home, temporary):
         monkeypatch.setenv("HOME", str(home))
         monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-        jit._cache_folder.cache_clear()
+        compiler._cache_folder.cache_clear()
         double = jit.kernel(runpy.run_path(tmp_path / "double.py")["double"])
         assert double(21) == 42
         assert numba.config.CACHE_DIR == ""
-        return double.stats.cache_path and Path(double.stats.cache_path).parent
+        return double.compiled.stats.cache_path and Path(double.compiled.stats.cache_path).parent
 
     return cache
 
@@ -81,3 +81,19 @@ def test_loading_a_compiled_kernel_imports_no_linear_algebra():
         subprocess.check_output([sys.executable, "-c", code], text=True) for _ in ("compiles", "loads")
     ]
     assert printed[1] == "0.5 False\n"
+
+
+def test_a_kernel_that_others_call_is_compiled_once_for_all_its_constants(tmp_path):
+    (tmp_path / "sums.py").write_text(
+        "from ccrwatch.ingest.jit import kernel\n"
+        "@kernel\ndef times(number, factor):\n    return number * factor\n"
+        "@kernel\ndef total(number):\n    return times(number, 2) + times(number, 3)\n"
+    )
+    sums = runpy.run_path(tmp_path / "sums.py", run_name=__name__)
+    assert sums["total"](5) == 25
+    assert len(sums["times"]._callee.signatures) == 1
+
+
+def test_a_command_that_calls_no_kernel_does_not_load_numba():
+    code = "import sys, ccrwatch.worker.cli.files.recipe; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

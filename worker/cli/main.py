@@ -2,11 +2,14 @@
 
 import atexit
 import gc
+import sys
 from importlib import import_module
 
 import click
 
+from ccrwatch.ingest.compile_watch import watchers
 from ccrwatch.ingest.errors import InputError
+from ccrwatch.worker.cli.compile_progress import CompileProgress
 from ccrwatch.worker.redaction import redact_command_error
 
 # Summaries live here so that `--help` imports no command.
@@ -84,6 +87,7 @@ class _Commands(click.Group):
         # Collections took a fifth of a short command: numba has many objects, and Kafka many messages.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        watchers[:] = [CompileProgress(sys.__stderr__)] if sys.__stderr__ else []
         try:
             return super().invoke(ctx)
         except InputError as error:
