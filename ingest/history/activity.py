@@ -14,7 +14,8 @@ from ccrwatch.ingest.history.decay import DAY, HOUR, MONTH, TEN_MINUTES, WEEK, f
 from ccrwatch.ingest.history.inputs import Stream, Values
 from ccrwatch.ingest.history.measures import Measure as M
 from ccrwatch.ingest.history.rows import ABSENT, Found, Records, row_type
-from ccrwatch.ingest.jit import Floats, inner_kernel, kernel
+from ccrwatch.ingest.intrinsics import prefetch, unsigned
+from ccrwatch.ingest.jit import Floats, inner_kernel
 
 # The long spans take float64, since a busy merchant's count there outgrows float32's 24 bits.
 ACTIVITY_ROW = row_type(
@@ -32,81 +33,75 @@ _QUARTER_S = 900
 # The time of day as a point on a circle, by quarter of an hour. Rounded, so that every CPU has the same.
 _COS, _SIN = (np.round(wave(np.linspace(0, 2 * np.pi, 96, endpoint=False)), 4) for wave in (np.cos, np.sin))
 PRIOR_VARIANCE = 0.5  # of a log amount; it weighs as one payment
+_MEASURES = len(M)
+_AHEAD = 8  # events
+
+Weights = tuple[float, float, float, float, float]  # by span
 
 
-@kernel
 def clean_amounts(given: Floats) -> tuple[Floats, Floats]:
     """The amounts, with NaN for any that is not finite, and the logarithms of the positive ones."""
-    amounts, logs = np.full(len(given), np.nan), np.full(len(given), np.nan)
-    for row in range(len(given)):
-        if math.isfinite(given[row]):
-            amount = min(max(given[row], -LARGEST_AMOUNT), LARGEST_AMOUNT)
-            amounts[row] = amount if abs(amount) >= SMALLEST_AMOUNT else 0.0
-            if amounts[row] > 0:
-                logs[row] = log(amount)
+    amounts, logs = given.astype(np.float64), np.empty(len(given))
+    _clean(amounts, logs)
     return amounts, logs
 
 
 @inner_kernel
-def count_activity(records: Records, found: Found, stream: Stream, weights: Floats, out: Values) -> None:
-    """`out` is [measure, event], and comes filled with NaN."""
-    for row in range(len(found.slots)):
+def _clean(amounts: Floats, logs: Floats) -> None:
+    for row in range(len(amounts)):
+        given = amounts[row]
+        amount = min(max(given, -LARGEST_AMOUNT), LARGEST_AMOUNT) if abs(given) >= SMALLEST_AMOUNT else 0.0
+        amounts[row] = amount = amount if abs(given) < np.inf else np.nan
+        logs[row] = log(amount) if amount > 0 else np.nan
+
+
+@inner_kernel
+def count_activity(
+    records: Records,
+    spare: Records,
+    found: Found,
+    stream: Stream,
+    weights: Floats,
+    out: Values,
+    first: int,
+) -> None:
+    """`out` is [event, feature], and this entity's measures start at `first`. `spare` is one row."""
+    for place in range(len(out)):
+        row = unsigned(place)
+        prefetch(records, found.slots[unsigned(min(row + _AHEAD, len(out) - 1))])
+        measures, time_s = out[row, first:], stream.times_s[row]
         if found.slots[row] == ABSENT:
+            for measure in range(_MEASURES):
+                measures[measure] = np.nan
             continue
-        entity, time_s = records[found.slots[row]], stream.times_s[row]
-        amount, log_amount = stream.amounts[row], stream.log_amounts[row]
-        if found.is_new[row]:
+        entity, is_new = records[unsigned(found.slots[row])], found.is_new[row]
+        if is_new:
             _clear(entity, time_s)
+        if stream.is_resent[row]:  # it is measured as any other, but added to a copy
+            spare[0] = entity
+            entity = spare[0]
         age_s = time_s - min(entity.time_s, stream.now_s[row + 1])  # the clock may have been set back
-        if not found.is_new[row]:
-            out[M.SINCE_LAST.value, row] = abs(age_s)
-
-        usual, daily = ratio(entity.sum_30d, entity.payments_30d), ratio(entity.sum_1d, entity.payments_1d)
-        over_usual = ratio(amount, usual)
-        out[M.MEAN_1H.value, row], out[M.MEAN_1D.value, row] = ratio(entity.sum_1h, entity.payments_1h), daily
-        out[M.OVER_USUAL.value, row], out[M.MEAN_OVER_USUAL.value, row] = over_usual, ratio(daily, usual)
-        deviation = _deviation(entity, log_amount)
-        out[M.DEVIATION.value, row], out[M.LAST_AMOUNT.value, row] = deviation, entity.last_amount
-        out[M.OVER_LAST.value, row] = ratio(amount, entity.last_amount)
-
+        entity.time_s, measures[M.SINCE_LAST.value] = time_s - min(age_s, 0), np.nan if is_new else abs(age_s)
         fading = _weights(weights, age_s)
-        out[M.COUNT_10M.value, row] = faded(entity.count_10m, fading[TEN_MINUTES])
-        out[M.COUNT_1H.value, row] = faded(entity.count_1h, fading[HOUR])
-        out[M.COUNT_1D.value, row] = faded(entity.count_1d, fading[DAY])
-        out[M.COUNT_7D.value, row] = faded(entity.count_7d, fading[WEEK])
-        out[M.COUNT_30D.value, row] = faded(entity.count_30d, fading[MONTH])
-        out[M.SUM_1H.value, row] = faded(entity.sum_1h, fading[HOUR])
-        out[M.SUM_1D.value, row] = faded(entity.sum_1d, fading[DAY])
-        out[M.EXCESS_1D.value, row] = faded(entity.excess_1d, fading[DAY])
-        out[M.EXCESS_7D.value, row] = faded(entity.excess_7d, fading[WEEK])
-        out[M.DEVIATIONS_1D.value, row] = faded(entity.deviations_1d, fading[DAY])
-        out[M.ODD_HOURS_1D.value, row] = faded(entity.odd_hours_1d, fading[DAY])
-        quarter = time_s // _QUARTER_S % len(_COS)
-        closeness = faded(entity.hour_cos * _COS[quarter] + entity.hour_sin * _SIN[quarter], fading[MONTH])
-        out[M.HOUR_MATCH.value, row] = match = closeness / (entity.count_30d * fading[MONTH] + 1)
-
-        if stream.is_resent[row]:
-            continue
         own = (1.0, 1.0, 1.0, 1.0, 1.0) if age_s >= 0 else _weights(weights, -age_s)
-        _add_event(entity, fading, own)
-        _add_hour(entity, fading, own, quarter, max(-match, 0.0))
-        high = deviation - HIGH if deviation > HIGH else 0.0
-        entity.deviations_1d = faded(entity.deviations_1d, fading[DAY]) + own[DAY] * high
-        if amount > 0:
-            _add_payment(entity, fading, own, amount, log_amount, excess_of(over_usual))
-        else:
-            _add_payment(entity, fading, (0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0, 0.0)
-        entity.time_s = time_s - min(age_s, 0)
+        amount, log_amount = stream.amounts[row], stream.log_amounts[row]
+        over_usual, deviation = _compare(entity, amount, log_amount, measures)
         if age_s >= 0 and amount == amount:
             entity.last_amount = amount
+        _add_hour(entity, fading, own, time_s, measures)
+        _add_event(entity, fading, own, measures)
+        high = deviation - HIGH if deviation > HIGH else 0.0
+        measures[M.DEVIATIONS_1D.value], entity.deviations_1d = _step(
+            entity.deviations_1d, fading[DAY], own[DAY] * high
+        )
+        if not amount > 0:
+            own, amount, log_amount, over_usual = (0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0, 0.0
+        _add_payment(entity, fading, own, amount, log_amount, excess_of(over_usual), measures)
 
 
 @inner_kernel
 def excess_of(over_usual: float) -> float:
     return min(over_usual, HUGE) - LARGE if over_usual > LARGE else 0.0
-
-
-Weights = tuple[float, float, float, float, float]  # by span
 
 
 @inner_kernel
@@ -142,32 +137,57 @@ def _deviation(entity: Any, log_amount: float) -> float:
 
 
 @inner_kernel
-def _add_event(entity: Any, fading: Weights, own: Weights) -> None:
-    entity.count_10m = faded(entity.count_10m, fading[TEN_MINUTES]) + own[TEN_MINUTES]
-    entity.count_1h = faded(entity.count_1h, fading[HOUR]) + own[HOUR]
-    entity.count_1d = faded(entity.count_1d, fading[DAY]) + own[DAY]
-    entity.count_7d = faded(entity.count_7d, fading[WEEK]) + own[WEEK]
-    entity.count_30d = faded(entity.count_30d, fading[MONTH]) + own[MONTH]
+def _compare(entity: Any, amount: float, log_amount: float, out: Values) -> tuple[float, float]:
+    """This amount against the earlier ones. Gives how many times the usual it is, and its deviation."""
+    usual, daily = ratio(entity.sum_30d, entity.payments_30d), ratio(entity.sum_1d, entity.payments_1d)
+    over_usual, deviation = ratio(amount, usual), _deviation(entity, log_amount)
+    out[M.MEAN_1H.value], out[M.MEAN_1D.value] = ratio(entity.sum_1h, entity.payments_1h), daily
+    out[M.OVER_USUAL.value], out[M.MEAN_OVER_USUAL.value] = over_usual, ratio(daily, usual)
+    out[M.DEVIATION.value], out[M.LAST_AMOUNT.value] = deviation, entity.last_amount
+    out[M.OVER_LAST.value] = ratio(amount, np.float64(entity.last_amount))
+    return over_usual, deviation
 
 
 @inner_kernel
-def _add_hour(entity: Any, fading: Weights, own: Weights, quarter: int, oddness: float) -> None:
-    entity.hour_cos = faded(entity.hour_cos, fading[MONTH]) + own[MONTH] * _COS[quarter]
-    entity.hour_sin = faded(entity.hour_sin, fading[MONTH]) + own[MONTH] * _SIN[quarter]
-    entity.odd_hours_1d = faded(entity.odd_hours_1d, fading[DAY]) + own[DAY] * oddness
+def _step(total: float, fading: float, added: float) -> tuple[float, float]:
+    """A total at this event's time: without the event, and with it."""
+    before = faded(np.float64(total), fading)
+    return before, before + added
+
+
+@inner_kernel
+def _add_event(entity: Any, fading: Weights, own: Weights, out: Values) -> None:
+    out[M.COUNT_10M.value], entity.count_10m = _step(entity.count_10m, fading[TEN_MINUTES], own[TEN_MINUTES])
+    out[M.COUNT_1H.value], entity.count_1h = _step(entity.count_1h, fading[HOUR], own[HOUR])
+    out[M.COUNT_1D.value], entity.count_1d = _step(entity.count_1d, fading[DAY], own[DAY])
+    out[M.COUNT_7D.value], entity.count_7d = _step(entity.count_7d, fading[WEEK], own[WEEK])
+    out[M.COUNT_30D.value], entity.count_30d = _step(entity.count_30d, fading[MONTH], own[MONTH])
+
+
+@inner_kernel
+def _add_hour(entity: Any, fading: Weights, own: Weights, time_s: int, out: Values) -> None:
+    """Call it before the event is counted."""
+    quarter = time_s // _QUARTER_S % len(_COS)
+    cos, sin = _COS[quarter], _SIN[quarter]
+    closeness = faded(entity.hour_cos * cos + entity.hour_sin * sin, fading[MONTH])
+    out[M.HOUR_MATCH.value] = match = closeness / (entity.count_30d * fading[MONTH] + 1)
+    _, entity.hour_cos = _step(entity.hour_cos, fading[MONTH], own[MONTH] * cos)
+    _, entity.hour_sin = _step(entity.hour_sin, fading[MONTH], own[MONTH] * sin)
+    oddness = own[DAY] * max(-match, 0.0)
+    out[M.ODD_HOURS_1D.value], entity.odd_hours_1d = _step(entity.odd_hours_1d, fading[DAY], oddness)
 
 
 @inner_kernel
 def _add_payment(
-    entity: Any, fading: Weights, own: Weights, amount: float, log: float, excess: float
+    entity: Any, fading: Weights, own: Weights, amount: float, log: float, excess: float, out: Values
 ) -> None:
-    entity.payments_1h = faded(entity.payments_1h, fading[HOUR]) + own[HOUR]
-    entity.payments_1d = faded(entity.payments_1d, fading[DAY]) + own[DAY]
-    entity.payments_30d = faded(entity.payments_30d, fading[MONTH]) + own[MONTH]
-    entity.sum_1h = faded(entity.sum_1h, fading[HOUR]) + own[HOUR] * amount
-    entity.sum_1d = faded(entity.sum_1d, fading[DAY]) + own[DAY] * amount
-    entity.sum_30d = faded(entity.sum_30d, fading[MONTH]) + own[MONTH] * amount
-    entity.logs = faded(entity.logs, fading[MONTH]) + own[MONTH] * log
-    entity.squares = faded(entity.squares, fading[MONTH]) + own[MONTH] * log * log
-    entity.excess_1d = faded(entity.excess_1d, fading[DAY]) + own[DAY] * excess
-    entity.excess_7d = faded(entity.excess_7d, fading[WEEK]) + own[WEEK] * excess
+    _, entity.payments_1h = _step(entity.payments_1h, fading[HOUR], own[HOUR])
+    _, entity.payments_1d = _step(entity.payments_1d, fading[DAY], own[DAY])
+    _, entity.payments_30d = _step(entity.payments_30d, fading[MONTH], own[MONTH])
+    out[M.SUM_1H.value], entity.sum_1h = _step(entity.sum_1h, fading[HOUR], own[HOUR] * amount)
+    out[M.SUM_1D.value], entity.sum_1d = _step(entity.sum_1d, fading[DAY], own[DAY] * amount)
+    _, entity.sum_30d = _step(entity.sum_30d, fading[MONTH], own[MONTH] * amount)
+    _, entity.logs = _step(entity.logs, fading[MONTH], own[MONTH] * log)
+    _, entity.squares = _step(entity.squares, fading[MONTH], own[MONTH] * log * log)
+    out[M.EXCESS_1D.value], entity.excess_1d = _step(entity.excess_1d, fading[DAY], own[DAY] * excess)
+    out[M.EXCESS_7D.value], entity.excess_7d = _step(entity.excess_7d, fading[WEEK], own[WEEK] * excess)

@@ -12,7 +12,8 @@ from ccrwatch.ingest.history.clock import FAR_S
 from ccrwatch.ingest.history.decay import DAY, MONTH, WEEK, faded, ratio, weight
 from ccrwatch.ingest.history.inputs import Stream, Values
 from ccrwatch.ingest.history.measures import Measure as M
-from ccrwatch.ingest.history.rows import ABSENT, Lookup, Records, claim, live_slot, row_type
+from ccrwatch.ingest.history.rows import ABSENT, Lookup, Records, claim, fetch_ahead, live_slot, row_type
+from ccrwatch.ingest.intrinsics import unsigned
 from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys, inner_kernel, kernel
 
 CASE_ROW = row_type(
@@ -57,44 +58,56 @@ class Arrivals(NamedTuple):
 
 @kernel
 def count_cases(
-    ledger: Ledger, arrivals: Arrivals, entities: Keys, stream: Stream, weights: Floats, out: Values
+    ledger: Ledger, arrivals: Arrivals, keys: Keys, stream: Stream, weights: Floats, out: Values, first: int
 ) -> None:
-    """`out` already holds the activity's measures."""
+    """`out` and `first` are as `count_activity` has left them."""
     start = 0
-    for verdict in range(len(arrivals.ids)):
-        stop = arrivals.before[verdict]
-        _read(ledger, entities, stream, weights, out, start, stop)
+    for verdict in range(len(arrivals.ids) + 1):
+        stop = arrivals.before[verdict] if verdict < len(arrivals.ids) else len(keys)
+        _read(ledger, keys, stream, weights, out, first, start, stop)
+        if verdict == len(arrivals.ids):
+            break
         if arrivals.is_case[verdict]:
             _confirm(ledger, arrivals, verdict, stream.now_s[stop], stream.days[stop], weights)
         else:
             _withdraw(ledger, arrivals.ids[verdict], stream.days[stop], weights)
         start = stop
-    _read(ledger, entities, stream, weights, out, start, len(entities))
 
 
 @inner_kernel
 def _read(
-    ledger: Ledger, entities: Keys, stream: Stream, weights: Floats, out: Values, start: int, stop: int
+    ledger: Ledger,
+    keys: Keys,
+    stream: Stream,
+    weights: Floats,
+    out: Values,
+    first: int,
+    start: int,
+    stop: int,
 ) -> None:
     table, records = ledger.totals, ledger.total_records
-    for row in range(start, stop):
-        if entities[row] == 0:
+    for place in range(start, stop):
+        row = unsigned(place)
+        fetch_ahead(table, keys, row)
+        if keys[row] == 0:
             continue
-        slot = live_slot(table, entities[row], stream.days[row + 1])
+        slot, measures = live_slot(table, keys[row], stream.days[row + 1]), out[row, first:]
         day = week = month = 0.0
+        since_first = since_last = amount = np.nan
         if slot != ABSENT and records[slot].cases > 0:
             totals, time_s = records[slot], stream.times_s[row]
             age_s = time_s - totals.labelled_at_s
             day = faded(totals.cases_1d, weight(weights, age_s, DAY))
             week = faded(totals.cases_7d, weight(weights, age_s, WEEK))
             month = faded(totals.cases_30d, weight(weights, age_s, MONTH))
-            out[M.SINCE_FIRST_CASE.value, row] = abs(time_s - totals.first_s)
-            out[M.SINCE_LAST_CASE.value, row] = abs(time_s - totals.last_s)
-            out[M.CASE_AMOUNT.value, row] = totals.last_amount
-            out[M.OVER_CASE_AMOUNT.value, row] = ratio(stream.amounts[row], totals.last_amount)
-        out[M.CASES_1D.value, row], out[M.CASES_7D.value, row], out[M.CASES_30D.value, row] = day, week, month
-        out[M.CASE_RATE_7D.value, row] = week / (out[M.COUNT_7D.value, row] + 1.0)
-        out[M.CASE_RATE_30D.value, row] = month / (out[M.COUNT_30D.value, row] + 1.0)
+            since_first, since_last = abs(time_s - totals.first_s), abs(time_s - totals.last_s)
+            amount = totals.last_amount
+        measures[M.CASES_1D.value], measures[M.CASES_7D.value], measures[M.CASES_30D.value] = day, week, month
+        measures[M.CASE_RATE_7D.value] = week / (measures[M.COUNT_7D.value] + 1.0)
+        measures[M.CASE_RATE_30D.value] = month / (measures[M.COUNT_30D.value] + 1.0)
+        measures[M.SINCE_FIRST_CASE.value], measures[M.SINCE_LAST_CASE.value] = since_first, since_last
+        measures[M.CASE_AMOUNT.value] = amount
+        measures[M.OVER_CASE_AMOUNT.value] = ratio(stream.amounts[row], amount)
 
 
 @kernel
@@ -103,13 +116,13 @@ def _confirm(ledger: Ledger, arrivals: Arrivals, verdict: int, now_s: int, day: 
     slot = live_slot(ledger.cases, key, day)
     if key == 0 or entity == 0 or (slot != ABSENT and ledger.case_records[slot].number > 0):
         return
-    case = ledger.case_records[claim(ledger.cases, key, day)[0]]
+    case = ledger.case_records[claim(ledger.cases, key, day, 0)[0]]
     labelled_at_s = arrivals.labelled_at_s[verdict]
     if now_s != 0 and labelled_at_s > now_s + FAR_S:  # a clock at 0 has not been set
         labelled_at_s = now_s
     case.entity, case.amount = entity, arrivals.amounts[verdict]
     case.labelled_at_s, case.time_s = labelled_at_s, min(arrivals.times_s[verdict], labelled_at_s)
-    slot, is_new = claim(ledger.totals, entity, day)
+    slot, is_new = claim(ledger.totals, entity, day, 0)
     if is_new:
         ledger.total_records[slot].cases = 0
     _add(ledger.total_records[slot], case, weights)
@@ -121,7 +134,7 @@ def _withdraw(ledger: Ledger, key: np.uint64, day: int, weights: Floats) -> None
     if withdrawn == ABSENT or records[withdrawn].number == 0:
         return
     entity = records[withdrawn].entity
-    totals = ledger.total_records[claim(ledger.totals, entity, day)[0]]
+    totals = ledger.total_records[claim(ledger.totals, entity, day, 0)[0]]
     chain, length, link = np.empty(totals.cases, np.int64), 0, totals.newest
     while length < totals.cases:
         slot = live_slot(ledger.cases, link, day)

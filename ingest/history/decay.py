@@ -13,6 +13,7 @@ from ccrwatch.ingest.jit import Floats, inner_kernel, kernel
 SPANS_S = (600, HOUR_S, DAY_S, 7 * DAY_S, 30 * DAY_S)
 TEN_MINUTES, HOUR, DAY, WEEK, MONTH = range(len(SPANS_S))
 
+_SPANS = len(SPANS_S)
 _DIGIT_BITS, _DIGITS = 9, 3
 _BASE = 1 << _DIGIT_BITS
 _LONGEST_S = _BASE**_DIGITS - 1  # four years
@@ -20,23 +21,26 @@ _LONGEST_S = _BASE**_DIGITS - 1  # four years
 
 @kernel
 def weight_table() -> Floats:
-    """[digit's place and value, span]. Three look-ups are several times faster than `exp`."""
-    weights = np.zeros((_DIGITS * _BASE, len(SPANS_S)))
-    for entry in range(len(weights)):
+    """By a digit's place, its value, and the span. Three look-ups are several times faster than `exp`."""
+    weights = np.zeros(_DIGITS * _BASE * _SPANS)
+    for entry in range(_DIGITS * _BASE):
         age_s = entry % _BASE * _BASE ** (entry // _BASE)
-        for span in range(len(SPANS_S)):
+        for span in range(_SPANS):
             if age_s < 28 * SPANS_S[span]:  # else under 1e-12
-                weights[entry, span] = exp(-age_s / SPANS_S[span])
+                weights[entry * _SPANS + span] = exp(-age_s / SPANS_S[span])
     return weights
 
 
 @inner_kernel
 def weight(weights: Floats, age_s: int, span: int) -> float:
     """1 for an age of zero or less."""
-    age = np.uint64(min(max(age_s, 0), _LONGEST_S))
-    base, bits = np.uint64(_BASE), np.uint64(_DIGIT_BITS)
-    low, middle, high = age % base, (age >> bits) % base, age >> bits >> bits
-    return float(weights[low, span] * weights[base + middle, span] * weights[base + base + high, span])
+    age = min(max(age_s, 0), _LONGEST_S)
+    low, middle, high = age & _BASE - 1, age >> _DIGIT_BITS & _BASE - 1, age >> 2 * _DIGIT_BITS
+    return float(
+        weights[low * _SPANS + span]
+        * weights[(_BASE + middle) * _SPANS + span]
+        * weights[(2 * _BASE + high) * _SPANS + span]
+    )
 
 
 @inner_kernel
@@ -49,4 +53,5 @@ def faded(total: float, weight: float) -> float:
 @inner_kernel
 def ratio(above: float, below: float) -> float:
     """NaN unless `below` is positive. It is always the same NaN, which 0 / 0 is not."""
-    return above / below if below > 0 and above == above else np.nan
+    quotient = above / below
+    return quotient if (below > 0) & (above == above) else np.nan

@@ -13,7 +13,7 @@ from ccrwatch.ingest.history.inputs import Events, Stream, Values, Verdicts
 from ccrwatch.ingest.history.measures import Measure
 from ccrwatch.ingest.history.rows import ABSENT, Rows, row_type
 from ccrwatch.ingest.history.spec import Kind, Specification
-from ccrwatch.ingest.jit import Flags, Ints, Keys, kernel
+from ccrwatch.ingest.jit import Flags, Ints, Keys, inner_kernel
 
 FORGET_DAYS = 120  # four times the longest span, which leaves 2% of a counter
 RESENT_HORIZON = 2_000_000  # events
@@ -22,8 +22,9 @@ SLICE_BYTES = 512 << 10
 _ID_PERIODS = 100  # ids expire in this many steps
 _ID_ROW = row_type(("spare", "<u4"))
 _IDS = ("ids",)
-_CHUNK = 3000  # events whose measures fit in the CPU's cache
+_CHUNK = 16_384  # events; room is made for so many new rows at once
 _EPOCH_WEEKDAY = 3
+_TIME_FEATURES = 2
 
 
 class History:
@@ -44,7 +45,8 @@ class History:
     def __init__(self, specification: Specification, resent_horizon: int = RESENT_HORIZON) -> None:
         self.specification = specification
         self._clock = np.zeros(1, clock.CLOCK)
-        self._weights = weight_table()
+        self._weights, self._spare = weight_table(), np.zeros(1, activity.ACTIVITY_ROW)
+        self._width, self._kept = _columns(specification)
         self._id_period = -(-resent_horizon // _ID_PERIODS)
         self._tables: dict[stored.Name, Rows] = {_IDS: Rows(_ID_ROW, _ID_PERIODS, headroom=1.0)}
         for column in specification.entities:
@@ -78,9 +80,9 @@ class History:
     ) -> tuple[Values, Flags]:
         """Each event's features, from what came before it, and whether its id was resent.
 
-        The features are [event, feature of the specification], with each column contiguous. A resent
-        event gets them too, but is not counted again. `before` holds, for each verdict, the event that
-        it comes before, or `len(events)` for after the last. By default all verdicts come first.
+        The features are [event, feature of the specification]. A resent event gets them too, but is
+        not counted again. `before` holds, for each verdict, the event that it comes before, or
+        `len(events)` for after the last. By default all verdicts come first.
         """
         entities = len(self.specification.entities)
         if verdicts is None:
@@ -90,19 +92,17 @@ class History:
             raise ValueError(f"there must be hashes of {entities} entities")
         if len(before) != len(verdicts) or (np.diff(before, prepend=0, append=len(events)) < 0).any():
             raise ValueError("each verdict needs a place among the events, in order")
-        features = np.empty((len(self.specification.features), len(events)), np.float32)
-        is_resent = np.empty(len(events), np.bool_)
+        features, is_resent = (
+            np.empty((len(events), self._width), np.float32),
+            np.empty(len(events), np.bool_),
+        )
         starts = range(0, max(len(events), 1), _CHUNK)
         cuts = [*np.searchsorted(before, starts).tolist(), len(verdicts)]
         for start, first, last in zip(starts, cuts, cuts[1:], strict=False):
             rows = slice(start, start + _CHUNK)
             due, places = verdicts[first:last], before[first:last] - start
-            is_resent[rows] = self._update_chunk(events[rows], due, places, features[:, rows])
-        zone, local_ms = self.specification.zone, events.times_ms
-        if zone != "UTC":
-            local_ms = local_ms + zone_offsets_ms(local_ms, zone, are_local=False)
-        features[0], features[1] = local_ms // HOUR_MS % 24, (local_ms // DAY_MS + _EPOCH_WEEKDAY) % 7
-        return features.T, is_resent
+            is_resent[rows] = self._update_chunk(events[rows], due, places, features[rows])
+        return features if self._kept is None else features.take(self._kept, axis=1), is_resent
 
     def take_changes(self) -> bytes:
         """The clock, and the rows that have changed since the last call: about 300 bytes for an event
@@ -156,32 +156,32 @@ class History:
         return successor, tuple(kind for kind in specification.kinds if kind in empty)
 
     def _update_chunk(self, events: Events, verdicts: Verdicts, before: Ints, features: Values) -> Flags:
-        specification = self.specification
+        specification, weights, times_ms = self.specification, self._weights, events.times_ms.astype(np.int64)
         periods = np.arange(self.events, self.events + len(events)) // self._id_period
         ids = self._tables[_IDS].find(_keys(events.ids), periods)
         is_resent: Flags = ~ids.is_new & (ids.slots != ABSENT)
-        moments = clock.advance(self._clock, events.times_ms.astype(np.int64), is_resent)
-        stream = Stream(*moments, *activity.clean_amounts(events.amounts.astype(np.float64)), is_resent)
-        keys = dict(zip(specification.entities, map(_keys, events.hashes), strict=True))
-        measures, place = np.empty((len(Measure), len(events)), np.float32), 2
-        arrivals, sides = _arrivals(verdicts, before), {}
-        for number, column in enumerate(specification.entities):
-            measures.fill(np.nan)
-            table = self._tables["activity", column]
+        moments = clock.advance(self._clock, times_ms, is_resent)
+        stream, day = (
+            Stream(*moments, *activity.clean_amounts(events.amounts), is_resent),
+            int(moments.days[0]),
+        )
+        if specification.zone != "UTC":
+            times_ms += zone_offsets_ms(times_ms, specification.zone, are_local=False)
+        _tell_time(times_ms, features)
+        arrivals, keys, firsts, first = _arrivals(verdicts, before), {}, {}, _TIME_FEATURES
+        for column, hashes, judged in zip(
+            specification.entities, events.hashes, verdicts.events.hashes, strict=True
+        ):
+            table, keys[column], firsts[column] = self._tables["activity", column], _keys(hashes), first
             found = table.find(keys[column], stream.days[1:])
-            activity.count_activity(table.records, found, stream, self._weights, measures)
-            ledger = self._ledger(column, len(verdicts), int(stream.days[0]))
-            own = arrivals._replace(entities=_keys(verdicts.events.hashes[number]))
-            cases.count_cases(ledger, own, keys[column], stream, self._weights, measures)
-            features[place : place + specification.measures] = measures[: specification.measures]
-            place, sides[column] = place + specification.measures, measures[pairs.SIDE_MEASURES]
-        count = pairs.MEASURES if specification.amount else pairs.MEASURES_WITHOUT_AMOUNT
+            activity.count_activity(table.records, self._spare, found, stream, weights, features, first)
+            ledger, own = self._ledger(column, len(verdicts), day), arrivals._replace(entities=_keys(judged))
+            cases.count_cases(ledger, own, keys[column], stream, weights, features, first)
+            first += len(Measure)
         for left, right in specification.pairs:
-            table = self._tables["pairs", left, right]
-            both = np.stack([sides[left], sides[right]])
-            pairs.count_pairs(table, keys[left], keys[right], both, stream, self._weights, measures)
-            features[place : place + count] = measures[:count]
-            place += count
+            table, places = self._tables["pairs", left, right], (first, firsts[left], firsts[right])
+            pairs.count_pairs(table, keys[left], keys[right], stream, weights, features, places)
+            first += pairs.MEASURES
         return is_resent
 
     def _ledger(self, column: str, verdicts: int, day: int) -> cases.Ledger:
@@ -198,20 +198,38 @@ class History:
         return stored.pack(stored.Piece(self.specification, self._clock.tobytes(), sections))
 
 
+def _columns(specification: Specification) -> tuple[int, Ints | None]:
+    """How many the kernels fill, and which are features, if not all: some need an amount."""
+    groups = [(_TIME_FEATURES, _TIME_FEATURES)]
+    groups += [(len(Measure), specification.measures)] * len(specification.entities)
+    of_a_pair = pairs.MEASURES if specification.amount else pairs.MEASURES_WITHOUT_AMOUNT
+    groups += [(pairs.MEASURES, of_a_pair)] * len(specification.pairs)
+    is_kept = np.concatenate([np.arange(filled) < kept for filled, kept in groups])
+    return len(is_kept), None if is_kept.all() else np.flatnonzero(is_kept)
+
+
 def _arrivals(verdicts: Verdicts, before: Ints) -> cases.Arrivals:
     events = verdicts.events
-    ids, (amounts, _) = _keys(events.ids), activity.clean_amounts(events.amounts.astype(np.float64))
+    ids, (amounts, _) = _keys(events.ids), activity.clean_amounts(events.amounts)
     times_s, labelled_at_s = events.times_ms // 1000, verdicts.labelled_at_ms // 1000
     return cases.Arrivals(before, ids, ids, times_s, labelled_at_s, amounts, verdicts.is_case.copy())
 
 
 def _keys(hashes: Keys) -> Keys:
     """Well mixed, whatever was given. EMPTY stays zero, and nothing else becomes zero."""
-    return _scramble_each(hashes.astype(np.uint64))
+    keys = hashes.astype(np.uint64)
+    _scramble_each(keys)
+    return keys
 
 
-@kernel
-def _scramble_each(keys: Keys) -> Keys:
+@inner_kernel
+def _scramble_each(keys: Keys) -> None:
     for row in range(len(keys)):
         keys[row] = scramble(keys[row])
-    return keys
+
+
+@inner_kernel
+def _tell_time(local_ms: Ints, features: Values) -> None:
+    for row in range(len(local_ms)):
+        features[row, 0] = local_ms[row] // HOUR_MS % 24
+        features[row, 1] = (local_ms[row] // DAY_MS + _EPOCH_WEEKDAY) % 7

@@ -67,7 +67,9 @@ class Verdicts:
         That is the first event later than both its `labelled_at` and its own event, so no event
         sees its own label. With verdicts sorted by the later of those two times, the due ones lead.
         """
-        arrivals_ms = np.maximum.accumulate(np.maximum(self.labelled_at_ms, self.events.times_ms))
+        is_later = self.labelled_at_ms >= times_ms.max(initial=0)
+        some = slice(is_later.argmax() if is_later.any() else None)
+        arrivals_ms = np.maximum.accumulate(np.maximum(self.labelled_at_ms[some], self.events.times_ms[some]))
         rows = np.searchsorted(np.maximum.accumulate(times_ms), arrivals_ms, side="right")
         return rows[rows < len(times_ms)]
 

@@ -1,18 +1,19 @@
 """Whole columns of values as codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ccrwatch.ingest import codes
-from ccrwatch.ingest.jit import Bytes, Floats, Ints, Keys, kernel
+from ccrwatch.ingest.intrinsics import LANES, count_reached, unsigned
+from ccrwatch.ingest.jit import Bytes, Ints, Keys, inner_kernel, kernel
 from ccrwatch.ingest.recipe.features import Scale
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.ingest.texts import Texts
 
 _REMEMBERED_LEVELS = 1 << 15
-_TILE = 64
+_TILE = 128  # records
 
 
 class LevelCoder:
@@ -44,17 +45,26 @@ class LevelCoder:
 class ScaleCoder:
     """Each scale as 256 steps. No value reaches a NaN threshold, and NaN itself stays on the first step."""
 
-    def __init__(self, scales: Sequence[Scale]) -> None:
-        self._thresholds = np.full((len(scales), codes.CODES), np.nan)
+    def __init__(self, scales: Mapping[int, Scale], dtype: type[np.floating] = np.float64) -> None:
+        """`scales` are by slot, and `dtype` is the values'."""
+        self._slots = np.array(list(scales), np.int64)
+        exact = np.full((len(scales), codes.CODES), np.nan)
         self._codes = np.full((len(scales), codes.CODES), codes.EMPTY, np.uint8)
-        for place, scale in enumerate(scales):
+        for place, scale in enumerate(scales.values()):
             thresholds, step_codes = scale.steps
-            steps = place, slice(1, 1 + len(thresholds))
-            self._thresholds[steps], self._codes[steps] = thresholds, step_codes
+            exact[place, : len(thresholds)], self._codes[place, 1 : 1 + len(thresholds)] = (
+                thresholds,
+                step_codes,
+            )
+        with np.errstate(over="ignore"):  # each becomes the least value of this type that reaches it
+            nearest = exact.astype(dtype)
+            self._fine = np.where(nearest < exact, np.nextafter(nearest, dtype(np.inf)), nearest).reshape(-1)
+        self._coarse = self._fine[LANES - 1 :: LANES].copy()
 
-    def code(self, values: Floats | NDArray[np.float32], out: Bytes) -> None:
-        """Both are [scale, record]."""
-        _look_up(np.require(values, requirements=["C", "W"]), self._thresholds, self._codes, out)
+    def code(self, values: NDArray[np.floating], out: Bytes) -> None:
+        """`values` are [record, scale], contiguous either way round, and `out` is [record, slot]."""
+        steps = (len(self._slots), 1) if values.flags.c_contiguous else (1, len(values))
+        _look_up(values.ravel("K"), *steps, self._coarse, self._fine, self._codes, self._slots, out)
 
 
 @kernel
@@ -72,19 +82,23 @@ def _recall(keys: Keys, known: Keys, known_codes: Bytes) -> tuple[Bytes, Ints]:
     return found, missed[:misses]
 
 
-@kernel
-def _look_up(values: Floats | NDArray[np.float32], thresholds: Floats, step_codes: Bytes, out: Bytes) -> None:
-    """A binary search, a level at a time for many values, so that no load waits for the one before."""
-    steps = np.empty(_TILE, np.uint32)
-    for scale in range(len(values)):
-        edges, edge_codes = thresholds[scale], step_codes[scale]
-        for start in range(0, values.shape[1], _TILE):
-            some, some_codes = values[scale, start : start + _TILE], out[scale, start : start + _TILE]
-            for row in range(_TILE):
-                steps[row] = 0
-            for level in range(8):
-                stride = np.uint32(128 >> level)
-                for row in range(len(some)):
-                    steps[row] += stride * np.uint32(some[row] >= edges[steps[row] + stride])
-            for row in range(len(some)):
-                some_codes[row] = edge_codes[steps[row]]
+@inner_kernel
+def _look_up(
+    values: NDArray[np.floating],
+    record_step: int,
+    scale_step: int,
+    coarse: NDArray[np.floating],
+    fine: NDArray[np.floating],
+    step_codes: Bytes,
+    slots: Ints,
+    out: Bytes,
+) -> None:
+    """Every sixteenth threshold tells which sixteen to look among."""
+    for start in range(0, len(out), _TILE):
+        for scale in range(len(slots)):
+            slot, scale_codes = unsigned(slots[scale]), step_codes[scale]
+            for row in range(start, min(start + _TILE, len(out))):
+                value = values[np.uint64(row * record_step + scale * scale_step)]
+                step = LANES * count_reached(coarse, scale * LANES, value)
+                step += count_reached(fine, scale * codes.CODES + step, value)
+                out[unsigned(row), slot] = scale_codes[step]

@@ -11,6 +11,7 @@ import polars as pl
 from ccrwatch.ingest import codes
 from ccrwatch.ingest.bounds import Range
 from ccrwatch.ingest.history import History, Specification, hash_spans
+from ccrwatch.ingest.history.inputs import Values
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.ingest.recipe.binning import learn_scale
 from ccrwatch.ingest.recipe.encoding import NO_LABELS, EncodedTable, Settings
@@ -62,7 +63,7 @@ def _unused(name: str, taken: Collection[str]) -> str:
     return _unused(f"derived_{name}", taken) if column_key(name) in taken else name
 
 
-def _sample(table: EncodedTable, specification: Specification, bounds: Range) -> Floats:
+def _sample(table: EncodedTable, specification: Specification, bounds: Range) -> Values:
     """[feature, record], of records spread evenly over the range. Those before it build history too."""
     first, stop = bounds.positions_among(table.times_ms)
     chosen = np.arange(first, stop, -((first - stop) // MAX_SAMPLE_RECORDS))
@@ -72,9 +73,9 @@ def _sample(table: EncodedTable, specification: Specification, bounds: Range) ->
             break
         values, _ = history.update(events, verdicts, before)
         rows = chosen[slice(*np.searchsorted(chosen, [start, start + len(events)]))] - start
-        parts.append(values.T[:, rows])
+        parts.append(values[rows])
         start += len(events)
-    return np.concatenate(parts, axis=1)
+    return np.concatenate(parts).T
 
 
 def _scale(name: str, unit: str, values: Floats) -> Scale:

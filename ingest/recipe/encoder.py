@@ -15,7 +15,7 @@ from ccrwatch.ingest.recipe.details import DetailColumns
 from ccrwatch.ingest.recipe.features import NUMERIC, RELATIVE_DATE, TIME_OF_DAY, Scale
 from ccrwatch.ingest.recipe.readers import EventReader, Reader
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.columns import clock_s, spans
+from ccrwatch.ingest.tables.columns import Parsed, clock_s, spans
 from ccrwatch.ingest.texts import Texts
 from ccrwatch.ingest.times import format_time
 
@@ -45,12 +45,13 @@ class Encoder:
         self._reader = reader or EventReader(recipe)
         self._features = features = recipe.column_features
         self._slots = {feature.column: slot for slot, feature in enumerate(features)}
-        self._scales = {each.column: ScaleCoder([each]) for each in features if isinstance(each, Scale)}
+        self._scales = {slot: each for slot, each in enumerate(features) if isinstance(each, Scale)}
         self._texts = {
             each.column: LevelCoder(each.word_code if isinstance(each, Scale) else each.code)
             for each in features
         }
-        self._derived = ScaleCoder(recipe.history_features)
+        self._own = ScaleCoder(self._scales)
+        self._derived = ScaleCoder(dict(enumerate(recipe.history_features, len(features))), np.float32)
 
     def encode(
         self,
@@ -84,8 +85,7 @@ class Encoder:
         """All that a row gives by itself: the features of its own columns, and none of the history's."""
         recipe, reader, rows = self.recipe, self._reader, frame.height
         ids, times_ms = reader.ids(frame), reader.times_ms(frame)
-        codes = np.empty((len(self._features), rows), np.uint8)
-        values = np.full((len(self._features), rows * details), np.nan, np.float32)
+        codes = np.empty((rows, len(self._features)), np.uint8)
         hashes = np.empty((len(self.columns.text_places), rows * details), np.uint64)
         shown: dict[str, Texts | Floats] = {}
         wanted = recipe.context_columns if contexts else ()
@@ -97,28 +97,24 @@ class Encoder:
             if details:
                 hashes[self.columns.text_places[name]] = self.columns.hash_column(name, cells)
             if name in self._slots:
-                codes[self._slots[name]] = self._texts[name].codes(cells)
+                codes[:, self._slots[name]] = self._texts[name].codes(cells)
             if name in wanted:
                 shown[name] = cells
-        for slot, feature in enumerate(self._features):
-            if not isinstance(feature, Scale):
-                continue
-            name = feature.column
-            numbers = self._code_scale(feature, frame, times_ms, codes[slot : slot + 1])
-            if details:
-                with np.errstate(over="ignore"):
-                    values[slot] = numbers
-            if name == recipe.amount:
-                amounts = _finite(numbers)
-            if name in wanted:
-                shown[name] = numbers if feature.kind == NUMERIC else self._dates(feature, frame)
-        by_row = np.ascontiguousarray(codes.T)
+        numbers = self._code_scales(frame, times_ms, codes)
+        for feature, column in zip(self._scales.values(), numbers, strict=True):
+            if feature.column == recipe.amount:
+                amounts = _finite(column)
+            if feature.column in wanted:
+                shown[feature.column] = column if feature.kind == NUMERIC else self._dates(feature, frame)
         if marks:
-            marks.mark_unreadable(by_row, list(self._slots))
+            marks.mark_unreadable(codes, list(self._slots))
+        if not details:
+            return Batch(ids, times_ms, codes)
+        values = np.full(codes.shape, np.nan, np.float32)
+        with np.errstate(over="ignore"):
+            values[:, list(self._scales)] = numbers.T
         headers = context_headers({name: shown[name] for name in wanted}, rows) if contexts else None
-        return Batch(
-            ids, times_ms, by_row, Details(amounts, hashes.T, values.T, headers) if details else None
-        )
+        return Batch(ids, times_ms, codes, Details(amounts, hashes.T, values, headers))
 
     def add_history(
         self,
@@ -138,27 +134,33 @@ class Encoder:
         derived, is_resent = history.update(self.columns.events(batch), verdicts, before)
         if self.recipe.history is None or batch.details is None:
             return Encoded(batch, is_resent)
-        own = len(self._features)
-        codes = np.empty((len(self.recipe.features), len(batch)), np.uint8)
-        codes[:own] = batch.codes.T
-        self._derived.code(derived.T, codes[own:])
-        details = replace(batch.details, values=np.concatenate([batch.details.values.T, derived.T]).T)
-        return Encoded(Batch(batch.ids, batch.times_ms, np.ascontiguousarray(codes.T), details), is_resent)
+        codes = np.empty((len(batch), len(self.recipe.features)), np.uint8)
+        codes[:, : len(self._features)] = batch.codes
+        self._derived.code(derived, codes)
+        details = replace(batch.details, values=np.hstack([batch.details.values, derived]))
+        return Encoded(Batch(batch.ids, batch.times_ms, codes, details), is_resent)
 
-    def _code_scale(self, feature: Scale, frame: pl.DataFrame, times_ms: Ints, out: Bytes) -> Floats:
-        reader = self._reader
+    def _code_scales(self, frame: pl.DataFrame, times_ms: Ints, codes: Bytes) -> Floats:
+        """Fill in their codes, and give their values as [scale, record]."""
+        numbers, unreadable = np.empty((len(self._scales), frame.height)), {}
+        for place, (slot, feature) in enumerate(self._scales.items()):
+            numbers[place], unreadable[slot] = self._parse(feature, frame, times_ms)
+        self._own.code(numbers.T, codes)
+        for slot, rows in unreadable.items():
+            if len(rows):
+                name = self._scales[slot].column
+                codes[rows, slot] = self._texts[name].codes(
+                    spans(self._reader.column(frame, name).gather(rows))
+                )
+        return numbers
+
+    def _parse(self, feature: Scale, frame: pl.DataFrame, times_ms: Ints) -> Parsed:
         if feature.kind == NUMERIC:
-            values, unreadable = reader.numbers(frame, feature)
-        elif feature.kind == TIME_OF_DAY:
-            values, unreadable = clock_s(reader.column(frame, feature.column))
-        else:
-            moments_ms, unreadable = reader.moments_ms(frame, feature)
-            values = (moments_ms - (times_ms if feature.kind == RELATIVE_DATE else 0)) / DAY_MS
-        self._scales[feature.column].code(values[None], out)
-        if len(unreadable):
-            words = spans(reader.column(frame, feature.column).gather(unreadable))
-            out[0, unreadable] = self._texts[feature.column].codes(words)
-        return values
+            return self._reader.numbers(frame, feature)
+        if feature.kind == TIME_OF_DAY:
+            return clock_s(self._reader.column(frame, feature.column))
+        moments_ms, unreadable = self._reader.moments_ms(frame, feature)
+        return Parsed((moments_ms - (times_ms if feature.kind == RELATIVE_DATE else 0)) / DAY_MS, unreadable)
 
     def _dates(self, feature: Scale, frame: pl.DataFrame) -> Texts:
         if feature.kind == TIME_OF_DAY:

@@ -80,14 +80,18 @@ def test_a_reason_shows_the_range_that_holds_the_value():
     assert scale.values()[scale.code(200_500)] == 199_999.5
 
 
-def test_the_kernel_matches_the_rule_at_every_threshold():
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_kernel_matches_the_rule_at_every_threshold(dtype):
     values = np.concatenate([np.random.default_rng(0).normal(size=900), np.repeat(np.arange(12) / 4, 200)])
     scale = binning.learn_scale("x", "numeric", values)
-    thresholds = np.array(scale.steps[0][2:])
-    probes = np.concatenate([values, thresholds, np.nextafter(thresholds, -np.inf), [np.nan, -np.inf]])
+    thresholds = np.array(scale.steps[0][2:], dtype)
+    beside = [np.nextafter(thresholds, dtype(side)) for side in (-np.inf, np.inf)]
+    probes = np.concatenate([values, thresholds, *beside, [np.nan, -np.inf, np.finfo(dtype).min]]).astype(
+        dtype
+    )
     found = np.empty(len(probes), np.uint8)
-    coding.ScaleCoder([scale]).code(probes[None], found[None])
-    assert found.tolist() == [scale.code(value) for value in probes]
+    coding.ScaleCoder({0: scale}, dtype).code(probes[:, None], found[:, None])
+    assert found.tolist() == [scale.code(value) for value in probes.tolist()]
 
 
 def test_thousands_of_levels_share_bins_but_never_with_an_unseen_one():
