@@ -117,12 +117,12 @@ class ColumnLearner:
         words = kinds.special_words(column.gather(unreadable)) if len(unreadable) else {}
         if not is_chosen:
             self._check_numbers(column, values, unit)
-        scale = replace(self._scale(name, NUMERIC, kinds.without_cards(values), unit), words=words)
+        scale = self._scale(name, NUMERIC, kinds.without_cards(values), unit)
         self._unreadable_in_first_row.append(0 in unreadable[:1] and as_text(column[0]) not in words.values())
         if words:
             shown = ", ".join(map(quoted, list(words.values())[:5])) + (", …" if len(words) > 5 else "")
             self.notes.append(f"{name} is numeric, with a code for each of the words {shown}.")
-        return scale
+        return replace(scale, words=words) if words else scale
 
     def _check_numbers(self, column: pl.Series, values: Floats, unit: str) -> None:
         name = column.name

@@ -82,8 +82,8 @@ def infer_kind(column: pl.Series) -> tuple[str | None, str]:
 
 def without_cards(values: Floats) -> Floats:
     """A bin's edge would spell out a card number that was typed among the amounts."""
-    suspects = np.unique(values[values >= _SHORTEST_CARD])
-    cards = [value for value in suspects.tolist() if value % 1 == 0 and "*" in mask_cards(f"{value:.0f}")]
+    suspects = set(values[values >= _SHORTEST_CARD].tolist())
+    cards = [value for value in suspects if value % 1 == 0 and "*" in mask_cards(f"{value:.0f}")]
     return np.where(np.isin(values, cards), np.nan, values) if cards else values
 
 

@@ -66,12 +66,13 @@ def copies_time(values: Floats, times_ms: Ints) -> bool:
     step = len(values) // _PROBED_ROWS + 1
     is_known = np.isfinite(values[::step])
     values, times_ms = values[::step][is_known], times_ms[::step][is_known]
-    if len(np.unique(values)) < 4 or not np.ptp(times_ms):
+    if len(values) < 4:
         return False
     elapsed_ms = times_ms - times_ms.min()
     with np.errstate(all="ignore"):
-        correlation = np.corrcoef(values, elapsed_ms)[0, 1]
-    if not abs(correlation) > 0.9:
+        own, others = values - values.mean(), elapsed_ms - elapsed_ms.mean()
+        correlation = own @ others / np.sqrt(own @ own) / np.sqrt(others @ others)
+    if not abs(correlation) > 0.9 or len(np.unique(values)) < 4:
         return False
     tick_ms = int(np.gcd.reduce(elapsed_ms))
     rounding_ms = DAY_MS if tick_ms % DAY_MS == 0 else min(tick_ms, 60_000)  # of the time column itself

@@ -7,7 +7,7 @@ import polars as pl
 
 from ccrwatch.ingest import codes
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Bytes
+from ccrwatch.ingest.jit import Bytes, Ints, inner_kernel
 from ccrwatch.ingest.privacy import quoted
 from ccrwatch.ingest.recipe.features import UNSEEN_LEVEL, Levels
 from ccrwatch.ingest.recipe.rules import Recipe
@@ -33,8 +33,9 @@ class Misfits:
         self._counts: dict[tuple[int, int], _Count] = {}  # by slot and code
 
     def count(self, frame: pl.DataFrame, row_codes: Bytes) -> None:
-        self._filled_cells += (row_codes != codes.EMPTY).sum(axis=0, dtype=np.uint32)
-        for slot in np.flatnonzero(row_codes.max(axis=0) >= codes.TECHNICAL_ERROR).tolist():
+        highest = np.zeros(len(self._features), np.uint8)
+        _tally(row_codes, self._filled_cells, highest)
+        for slot in np.flatnonzero(highest >= codes.TECHNICAL_ERROR).tolist():
             for code in (UNSEEN_LEVEL, codes.TECHNICAL_ERROR)[not self._is_levels[slot] :]:
                 if len(rows := np.flatnonzero(row_codes[:, slot] == code)):
                     if (slot, code) not in self._counts:
@@ -63,3 +64,12 @@ class Misfits:
     def _example(self, frame: pl.DataFrame, slot: int, row: int) -> str:
         cell = texts(frame[self._columns[slot]].slice(row, 1))[0]
         return f"{quoted(cell)} on {self._table.place(frame[PLACE][row])}"
+
+
+@inner_kernel
+def _tally(row_codes: Bytes, filled: Ints, highest: Bytes) -> None:
+    """By slot. numpy is slow along short rows."""
+    for row in range(len(row_codes)):
+        for slot in range(len(filled)):
+            filled[slot] += row_codes[row, slot] != codes.EMPTY
+            highest[slot] = max(highest[slot], row_codes[row, slot])

@@ -11,7 +11,7 @@ from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.recipe.features import NUMERIC, Scale
 from ccrwatch.ingest.recipe.rows import times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.columns import ColumnReader, Parsed, as_typed, record_ids, spans
+from ccrwatch.ingest.tables.columns import ColumnReader, Parsed, as_typed, record_id_spans, spans
 from ccrwatch.ingest.texts import Texts
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -94,7 +94,7 @@ class TableReader:
     def ids(self, frame: pl.DataFrame) -> NDArray[np.bytes_]:
         if not self._id_column:
             return np.zeros(frame.height, "S1")
-        return spans(record_ids(self._cells, frame, self._id_column, self._recipe.id_bytes)).as_array()
+        return record_id_spans(self._cells, frame, self._id_column, self._recipe.id_bytes).as_array()
 
     def times_ms(self, frame: pl.DataFrame) -> Ints:
         if not self._time_column:

@@ -56,13 +56,19 @@ def record_order(rows: int, times_ms: Ints | None, seed: int) -> Ints:
 def cases_of(reader: ColumnReader, frame: pl.DataFrame, column: str, positive: Sequence[str]) -> Flags:
     wanted = set(map(label_key, positive)) or {True}
     typed = frame[column] if frame[column].dtype == pl.String else texts(frame[column])
-    typed = typed.fill_null("")
-    cases = []
-    for text in typed.unique(maintain_order=True).to_list():
+    typed, cases = typed.fill_null(""), []
+    usual = typed[len(typed) // 2]  # most labels are alike, and comparing is faster than hashing
+    is_other = (typed != usual).to_numpy(writable=True)
+    is_other[is_other.argmin()] = True  # its first cell stands for them all
+    rows = np.flatnonzero(is_other)
+    others = typed.gather(rows)
+    for text in others.unique(maintain_order=True).to_list():
         key = label_key(as_text(text))
         if not positive and not isinstance(key, bool) and key not in MISSING:
             cause = "is not 0 or 1, true or false, yes or no; name the label of a case with --positive"
             raise reader.cell_error(frame, column, (typed == text).arg_true()[0], cause)
         if key in wanted:
             cases.append(text)
-    return typed.is_in(pl.Series(cases, dtype=pl.String).to_list()).to_numpy()
+    is_case = np.full(len(typed), usual in cases)
+    is_case[rows] = others.is_in(cases).to_numpy() if cases else False
+    return is_case

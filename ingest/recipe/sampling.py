@@ -12,7 +12,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.recipe.rows import cases_of, record_order, times_ms_of
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.tables.columns import ColumnReader, record_ids, texts
+from ccrwatch.ingest.tables.columns import ColumnReader, record_id_spans, texts
 from ccrwatch.ingest.tables.delimited import PLACE
 
 MAX_SAMPLE_ROWS = 200_000
@@ -43,8 +43,8 @@ def draw_sample(reader: ColumnReader, roles: Recipe, bounds: Range, numeric: Col
         if time_column:
             times_ms.append(times_ms_of(reader, frame, time_column, roles.time_style))
         if roles.id_column:
-            ids = record_ids(reader, frame, roles.id_column, MAX_ID_BYTES)
-            longest_id_bytes = max(longest_id_bytes, int(ids.str.len_bytes().to_numpy().max()))
+            ids = record_id_spans(reader, frame, roles.id_column, MAX_ID_BYTES)
+            longest_id_bytes = max(longest_id_bytes, int((ids.stops - ids.starts).max()))
         if roles.label_column:
             is_case = cases_of(reader, frame, roles.label_column, roles.positive)
             case_labels.update(texts(frame[roles.label_column].filter(is_case)).unique())

@@ -149,6 +149,9 @@ class ColumnReader:
         column = frame[name]
         if column.dtype in (pl.Datetime, pl.Date):
             return Parsed(column.dt.epoch("ms").cast(pl.Float64).to_numpy(), _NO_ROWS)
+        is_full = column.dtype == pl.String and not column.has_nulls()
+        if is_full and not (plain := _plain_moments_ms(column, style)).has_nulls():
+            return Parsed(plain.to_numpy(), _NO_ROWS)  # without trimming, which costs as much as parsing
         column = texts(column)
         plain = _plain_moments_ms(column, style)
         if plain.has_nulls() and len(dates := column.filter(column.str.contains(f"^{DAY_AND_MONTH}"))):
@@ -173,7 +176,9 @@ class ColumnReader:
 
     def _numbers(self, frame: pl.DataFrame, name: str, unit: str) -> Parsed:
         column = frame[name]
-        if column.dtype.is_float() and column.dtype != pl.Float64 and not self._usual.is_format_1:
+        if isinstance(column.dtype, pl.Float64):
+            return Parsed(column.to_numpy(), _NO_ROWS)
+        if column.dtype.is_float() and not self._usual.is_format_1:
             return Parsed(_as_written(column), _NO_ROWS)
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return Parsed(column.cast(pl.Float64).to_numpy(), _NO_ROWS)
@@ -241,11 +246,14 @@ def _as_written(narrow: pl.Series) -> Floats:
 def _plain_moments_ms(column: pl.Series, style: DateStyle) -> pl.Series:
     if style.unit_ms is not None:
         return column.cast(pl.Int64, strict=False).cast(pl.Float64) * style.unit_ms + style.origin_ms
-    first = column.filter(column != "").head(8).to_list()
+    first = column.head(8).to_list()
+    if not all(first):
+        first = column.filter(column != "").head(8).to_list()
     fits = {pattern: sum(bool(re.match(pattern, text)) for text in first) for pattern in _ISO_FORMATS}
     if fits[pattern := max(fits, key=fits.__getitem__)]:
         moments = column.str.to_datetime(_ISO_FORMATS[pattern], time_unit="ms", strict=False, cache=False)
-        return moments.dt.epoch("ms").cast(pl.Float64).set(~column.str.contains(pattern), None)
+        moments_ms, is_plain = moments.dt.epoch("ms").cast(pl.Float64), column.str.contains(pattern)
+        return moments_ms if is_plain.all() else moments_ms.set(~is_plain, None)
     unix = column.set(~column.str.contains("^[0-9]{10}([0-9]{3})?$"), None).cast(pl.Float64)
     return unix * pl.Series(np.where(column.str.len_bytes() == 10, 1000, 1))
 
@@ -283,3 +291,15 @@ def record_ids(reader: ColumnReader, frame: pl.DataFrame, name: str, max_bytes: 
         if is_wrong.any():
             raise reader.cell_error(frame, name, is_wrong.arg_true()[0], cause)
     return ids
+
+
+def record_id_spans(reader: ColumnReader, frame: pl.DataFrame, name: str, max_bytes: int) -> Texts:
+    """`record_ids`, for kernels. Most ids show by their lengths and bytes that they need no closer look."""
+    if frame[name].dtype == pl.String and frame.height:
+        ids = spans(frame[name])
+        lengths = ids.stops - ids.starts
+        if 0 < lengths.min() <= lengths.max() <= max_bytes and ord(
+            "+"
+        ) < ids.data.min() <= ids.data.max() <= ord("~"):
+            return ids
+    return spans(record_ids(reader, frame, name, max_bytes))

@@ -5,7 +5,7 @@ import io
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.tables.cells import PADDING
-from ccrwatch.ingest.tables.opening import TextFile
+from ccrwatch.ingest.tables.opening import TextFile, Utf8
 from ccrwatch.ingest.tables.surroundings import HEAD_LINES, find_heading, foot_lines
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
@@ -38,7 +38,7 @@ class DelimitedFile:
         self.notes: dict[str, None] = {}  # an ordered set: every pass makes the same notes
         self._file = TextFile(path)
         with self._file.open() as stream:
-            lines = list(islice(iter(lambda: self._line(stream), ""), HEAD_LINES))
+            lines = list(islice(iter(lambda: self._line(stream).decode(), ""), HEAD_LINES))
         if any("\0" in line for line in lines[:1]):
             raise InputError(f"{path}: not a CSV file in UTF-8, UTF-16 or Windows-1252, nor Parquet")
         heading = find_heading(lines, known_columns)
@@ -94,32 +94,32 @@ class DelimitedFile:
             foot_characters = min(characters, _FOOT_CHARACTERS)
             ahead = stream.read(foot_characters)
             while ahead:
-                parts = [ahead.encode(), stream.read(characters - len(ahead)).encode()]
+                parts = [ahead, stream.read(max(characters - len(ahead), 0))]
                 quotes = sum(_count(part, '"') for part in parts if b'"' in part)
-                data = b"".join([*parts, self._rest_of_row(stream, quotes).encode()])
+                data = b"".join([*parts, self._rest_of_row(stream, quotes)])
                 ahead = stream.read(foot_characters)
-                if len(ahead) < foot_characters:  # the last block, with all that is below the rows
-                    data, ahead = self._without_foot(data + ahead.encode(), first_line), ""
+                if len(ahead.decode()) < foot_characters:  # the last block, with all that is below the rows
+                    data, ahead = self._without_foot(data + ahead, first_line), b""
                 count = _count(data, "\n") + (not data.endswith(b"\n"))
                 yield _Block(data, np.arange(first_line, first_line + count))
                 first_line += count
 
-    def _line(self, stream: TextIO) -> str:
+    def _line(self, stream: Utf8) -> bytes:
         line = stream.readline(MAX_ROW_CHARACTERS)
-        if len(line) == MAX_ROW_CHARACTERS:
+        if len(line.decode()) == MAX_ROW_CHARACTERS:
             raise InputError(f"{self.path}: a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
         return line
 
-    def _rest_of_row(self, stream: TextIO, quotes: int) -> str:
+    def _rest_of_row(self, stream: Utf8, quotes: int) -> bytes:
         """A block ends at a line end outside quotes. A stray quote only makes it longer."""
         lines = [self._line(stream)]
-        quotes += lines[0].count('"')
+        quotes += lines[0].count(b'"')
         characters = 0
         while quotes % 2 and lines[-1] and characters < MAX_ROW_CHARACTERS:
             lines.append(self._line(stream))
-            quotes += lines[-1].count('"')
+            quotes += lines[-1].count(b'"')
             characters += len(lines[-1])
-        return "".join(lines)
+        return b"".join(lines)
 
     def _without_foot(self, data: bytes, first_line: int) -> bytes:
         lines = data.decode().split("\n")
@@ -212,6 +212,8 @@ def _separators(data: bytes, separator: str) -> int:
 def _blank_rows(frame: pl.DataFrame) -> Ints:
     suspects = np.arange(frame.height)
     for column in map(frame.to_series, range(frame.width - 1)):  # PLACE is the last
+        if _starts_with_ascii(column):
+            return suspects[:0]
         cells = column if len(suspects) == frame.height else column.gather(suspects)
         is_blank = (
             cells.str.strip_chars(_BLANK).fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
@@ -220,3 +222,10 @@ def _blank_rows(frame: pl.DataFrame) -> Ints:
         if not len(suspects):
             break
     return suspects
+
+
+def _starts_with_ascii(column: pl.Series) -> bool:
+    """Whether every cell starts with a letter, a digit or the like. Blank ones sort before or after."""
+    if column.dtype != pl.String or column.has_nulls() or not len(column):
+        return False
+    return str(column.min()) >= "." and str(column.max()) < "\x7f"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ccrwatch.ingest.jit import Floats
+from ccrwatch.ingest.jit import Flags, Floats
 
 _LARGEST_WITH_DECIMALS = 1 << 21
 
@@ -25,6 +25,10 @@ def as_written(value: float | np.floating[Any]) -> float:
 def widened_rows(values: Floats) -> np.ndarray[Any, np.dtype[np.intp]]:
     """Where `as_written` may change a value."""
     with np.errstate(over="ignore"):
-        is_narrow = values.astype(np.float32) == values
-        quarters = values * 4
-    return np.flatnonzero(is_narrow & (quarters != np.floor(quarters)))
+        rows = np.flatnonzero(values.astype(np.float32) == values)
+        narrow = values[rows]
+        has_six_digits = (np.abs(narrow) < 1000) & (
+            narrow * 8 == np.floor(narrow * 8)
+        )  # so it prints as itself
+        may_change: Flags = (narrow * 4 != np.floor(narrow * 4)) & ~has_six_digits
+    return rows[may_change]

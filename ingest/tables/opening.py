@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any, NamedTuple, Protocol, TextIO
 
 from charset_normalizer import from_bytes
 
@@ -23,22 +23,44 @@ _OPENERS: dict[bytes, Callable[[Path], Any]] = {
 }
 
 
+class Utf8(Protocol):
+    """Text as UTF-8, with each line end as \\n. Sizes count characters."""
+
+    def read(self, size: int, /) -> bytes: ...
+
+    def readline(self, size: int = -1, /) -> bytes: ...
+
+
+class _Encoded(NamedTuple):
+    text: TextIO
+
+    def read(self, size: int) -> bytes:
+        return self.text.read(size).encode()
+
+    def readline(self, size: int = -1) -> bytes:
+        return self.text.readline(size).encode()
+
+
 class TextFile:
     def __init__(self, path: Path) -> None:
         self._path = path
+        has_returns = False
         with self._bytes() as stream:  # every encoding agrees on ASCII, so look at the first that is not
             while (probe := stream.read(_PROBE_BYTES) + stream.readline(_PROBE_BYTES)).isascii():
+                has_returns = has_returns or b"\r" in probe
                 if b"\n" not in probe:
                     break
+        self._is_plain = not (probe or has_returns)  # all of it is ASCII, with the line ends that we want
         probe += bytes(-len(probe) % 4)  # the rest of a line end in UTF-16 or UTF-32
         fitting = from_bytes(probe, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
         self.encoding = min((each.encoding for each in fitting), key=_ENCODINGS.index, default="utf_8")
 
     @contextmanager
-    def open(self) -> Iterator[TextIO]:
+    def open(self) -> Iterator[Utf8]:
         try:
             with self._bytes() as stream:
-                yield io.TextIOWrapper(stream, self.encoding.replace("utf_8", "utf_8_sig"))
+                encoding = self.encoding.replace("utf_8", "utf_8_sig")
+                yield stream if self._is_plain else _Encoded(io.TextIOWrapper(stream, encoding))
         except UnicodeError:
             raise InputError(
                 f"{self._path}: not UTF-8, UTF-16 or Windows-1252 text throughout; save it as CSV UTF-8"
