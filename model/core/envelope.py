@@ -36,7 +36,8 @@ def unseal(kind: str, sealed: bytes) -> dict[str, Any]:
     body = _checked_body(kind, sealed)
     try:
         _check_size(kind, zstandard.frame_content_size(body))
-        return dict(_Unpacking().unpack(zstandard.decompress(body)))  # refuses a frame of unstated size
+        body = zstandard.decompress(body)  # refuses a frame of unstated size
+        return dict(_Unpacking().unpack(body))
     except (zstandard.ZstdError, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"the {kind} is damaged: {error}") from error
 

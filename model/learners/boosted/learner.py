@@ -173,10 +173,12 @@ class BoostedLearner:
         return cls(columns, features, memory, Fit(parts, blend, model), successor, schedule)
 
     def _adopt(self, fit: Fit) -> None:
-        features = len(self._columns)
-        self._fit, self._forecaster = fit, Forecaster(fit.parts, features)
-        self._evaluator = Evaluator(fit.model, np.arange(features))
-        self._predictor = None
+        self._fit, self._forecaster = fit, Forecaster(fit.parts, len(self._columns))
+        self._score_with(fit.model)
+
+    def _score_with(self, model: Ensemble) -> None:
+        self._fit = self._fit._replace(model=model)
+        self._evaluator, self._predictor = Evaluator(model, np.arange(len(self._columns))), None
 
     def _as_stored(self, records: Bytes) -> Bytes:
         codes = records.take(self._stored_columns, axis=1)
@@ -225,4 +227,4 @@ class BoostedLearner:
         patch = make_patch(unpatched, missed, evidence, times_ms, limit, settings, seed)
         self._schedule.patch_wanted, self._schedule.records_until_patch = False, _RECORDS_BETWEEN_PATCHES
         if patch.trees or model.patch.trees:
-            self._adopt(self._fit._replace(model=model._replace(patch=patch)))
+            self._score_with(model._replace(patch=patch))

@@ -73,7 +73,7 @@ def scan(codes: Bytes, features: int, latest_first: Ints, background: Subsample)
     for feature in range(features):
         for window in range(windows):
             inside = below[feature, np.uint64(stops[window])] - below[feature, np.uint64(starts[window])]
-            place = np.uint64(inside * (_SHARES / whole))
+            place = np.uint32(np.int32(inside * (_SHARES / whole)))
             hit[window], miss[window] = hit_by_share[place], miss_by_share[place]
             running[window], best[window] = 0, 0
         for case in latest_first:
@@ -96,10 +96,10 @@ def _cumulative_cells(codes: Bytes, features: int, background: Subsample) -> tup
         whole += weight
     for first in range(0, features, _STRIPE):
         for place in range(len(background.rows)):
-            record, weight = codes[background.rows[place]], background.gradients[place]
+            row, weight = np.uint64(background.rows[place]), background.gradients[place]
             for feature in range(first, min(first + _STRIPE, features)):
                 column = np.uint64(feature)
-                below[column, np.uint64(CELL_OF_CODE[record[column]] + 1)] += weight
+                below[column, np.uint64(CELL_OF_CODE[codes[row, column]] + 1)] += weight
     for feature in range(features):
         for cell in range(_CELLS):
             below[feature, cell + 1] += below[feature, cell]

@@ -157,6 +157,12 @@ def test_significance_is_the_best_gain_over_that_of_noise(evidence, sample):
     assert np.flatnonzero(significance > 2 * np.log(FEATURES) + 8).tolist() == [3, 35]
 
 
+def test_a_features_significance_is_the_same_wherever_it_lies_in_a_wide_record(evidence, sample):
+    narrow = chi_squared(evidence.codes, FEATURES, sample, 0.5)
+    wide = chi_squared(np.tile(evidence.codes, 21), 21 * FEATURES, sample, 0.5)
+    assert wide.tolist() == 21 * narrow.tolist()
+
+
 def test_a_grid_cuts_ordered_codes_into_even_buckets(evidence):
     features = np.array([3, 7, 35])
     grid = make_grid(evidence.codes, features, np.ones(ROWS), 5)

@@ -46,15 +46,10 @@ def _rounded_up(records: int) -> int:
 
 @kernel
 def fill_ranks(codes: Bytes, columns: Ints, ranks: Bytes) -> None:
-    """`ranks` is [slot, record]. Four records are read together, so that their waits for memory overlap."""
-    last = len(codes) - 1
-    for first in range(0, len(codes), 4):
-        a, b = np.uint64(first), np.uint64(min(first + 1, last))
-        c, d = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+    """`ranks` is [slot, record]."""
+    for row in range(len(codes)):
         for slot in range(len(columns)):
-            at = np.uint64(columns[slot])
-            found = RANK[codes[a, at]], RANK[codes[b, at]], RANK[codes[c, at]], RANK[codes[d, at]]
-            ranks[slot, a], ranks[slot, b], ranks[slot, c], ranks[slot, d] = found
+            ranks[slot, row] = RANK[codes[row, np.uint64(columns[slot])]]
 
 
 @kernel

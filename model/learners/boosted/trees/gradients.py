@@ -79,8 +79,9 @@ def subsample(status: Bytes, gradients: Floats, size: int, keep: float, seed: in
     for row in range(len(gradients)):
         is_case = status[row] == CASE
         stands_for = max(gradients[row] / keep, least_up if is_case else least_down)
-        rows[count], sides[count], drawn[count] = row, UP if is_case else DOWN, stands_for * unit
-        count += uniform(seed + row) * stands_for < gradients[row]
+        if uniform(seed + row) * stands_for < gradients[row]:
+            rows[count], sides[count], drawn[count] = row, UP if is_case else DOWN, stands_for * unit
+            count += 1
     return Subsample(rows[:count], sides[:count], drawn[:count], unit)
 
 
