@@ -26,6 +26,11 @@ from ccrwatch.model.core.training import TrainingSet
 from ccrwatch.model.learners.boosted.fitting import fit
 from ccrwatch.model.learners.boosted.settings import DEFAULTS
 
+
+def growing(**changes: float) -> dict:
+    return {"growth": DEFAULTS.growth._replace(**changes)}
+
+
 VARIANTS = {
     "no learning": dict.fromkeys(
         ("new_cases_per_refit", "new_samples_per_refit", "least_patch_evidence"), math.inf
@@ -42,8 +47,18 @@ VARIANTS = {
         "store_bytes": DEFAULTS.store_bytes // 4,
         "most_stored_rows": DEFAULTS.most_stored_rows // 4,
     },
-    "half the trees": {"slices": 3, "growth": DEFAULTS.growth._replace(rate=2 * DEFAULTS.growth.rate)},
+    "half the trees": {"slices": 3} | growing(rate=2 * DEFAULTS.growth.rate),
     "half the refits": {"new_cases_per_refit": 2 * DEFAULTS.new_cases_per_refit},
+    "no refits for samples alone": {"new_samples_per_refit": math.inf},
+    "half the candidate features": {"most_features": DEFAULTS.most_features // 2},
+    "no regressions in the blend's prior": {"linear_share": 0.0},
+    "ten times the weight before a change": {"weight_before_change": 10 * DEFAULTS.weight_before_change},
+    "twice the rate": growing(rate=2 * DEFAULTS.growth.rate),
+    "a tenth of the leaves' prior": growing(leaf_prior=DEFAULTS.growth.leaf_prior / 10),
+    "a tenth of the splits' prior": growing(split_prior=DEFAULTS.growth.split_prior / 10),
+    "no least gain": growing(least_gain=0.0),
+    "a quarter of the rows for a tree": growing(rows=DEFAULTS.growth.rows // 4),
+    "no cap on a row's chance": growing(row_share=1.0),
 }
 TURNS, ALERTS_A_DAY = 200, 40
 
