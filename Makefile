@@ -29,7 +29,7 @@ chaos: $(VENV)/.dev
 	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.kafka.chaos --seed $(SEED) --faults 200
 
-bench: $(VENV)/.bench $(VENV)/quix/.ready
+bench: $(VENV)/.bench $(VENV)/quix/.ready $(VENV)/compilers/.ready
 	$(BIN)/python -m benchmarks.speed --seed $(SEED) $(PARTS)
 
 broker: $(VENV)/.runtime
@@ -60,6 +60,12 @@ $(VENV)/lowest/.ready: pyproject.toml | $(BIN)/pip
 $(VENV)/quix/.ready: | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check quixstreams==3.28.1 vowpalwabbit==9.11.9 msgpack numpy
+	@touch $@
+
+# lleaves needs an older llvmlite than numba does. tl2cgen needs gcc.
+$(VENV)/compilers/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check lleaves==1.3.0 llvmlite==0.44.0 tl2cgen==1.0.0 treelite==4.1.2
 	@touch $@
 
 $(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip

@@ -1,6 +1,7 @@
-"""Every speed figure, as ratios from one run. `make bench` runs it; the files take about 15 GB."""
+"""Every speed figure, as ratios from one run. `make bench` runs it; the files take about 18 GB."""
 
 import argparse
+import compileall
 import os
 import tempfile
 from pathlib import Path
@@ -27,6 +28,8 @@ from tests.kafka.broker import Broker
 
 OFFLINE = {
     "learning": learning.compare,
+    "backtest": learning.backtests,
+    "trees": scoring.beside_compilers,
     "fit": fitting.compare,
     "tables": tables.compare,
     "score": scoring.compare,
@@ -51,6 +54,9 @@ def main() -> None:
     parts = arguments.parts or list(OFFLINE | LIVE)
     if unknown := set(parts) - set(OFFLINE | LIVE):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    # As pip does when it installs. Without it, PYTHONDONTWRITEBYTECODE would slow each command's start.
+    for package in ("ccrwatch", "ingest", "model", "worker"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     with tempfile.TemporaryDirectory(prefix="ccrwatch-bench-") as folder:
         banks = Banks(Path(folder), arguments.seed)
         for part in parts:

@@ -9,6 +9,7 @@ from ccrwatch.ingest.batch import DAY_MS, Batch
 from ccrwatch.ingest.ccr.files import CcrFile, CcrWriter
 from ccrwatch.ingest.labels import write_labels
 from ccrwatch.ingest.simulator import Simulation
+from ccrwatch.model.scoring.fitted import Model
 
 RECORDS_A_DAY = 100_000
 BANK_LIKE = 0.00015  # 15 cases a day
@@ -46,6 +47,9 @@ class Bank:
         write_labels(folder / "labels.csv", past + self.labels)
         self.fit = f"fit history.ccr --labels labels.csv --sampled {self.sampled}"
         ccrwatch(f"{self.fit} -o model", folder)
+
+    def model(self) -> Model:
+        return Model.unseal((self.folder / "model").read_bytes())
 
     def batches(self, stop: int | None = None) -> Iterator[Batch]:
         return CcrFile(self.folder / "live.ccr").batches(stop=stop)

@@ -1,10 +1,13 @@
-"""`Model.score` on a frame, encoding included, beside LightGBM's `predict` with as many trees and leaves."""
+"""Scoring alone, beside other libraries' trees, as many and with as many leaves."""
 
+import json
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,10 +16,32 @@ from scipy.special import expit
 import ccrwatch
 from benchmarks import processes
 from benchmarks.markdown import header, row
-from benchmarks.speed.banks import Banks
-from ccrwatch.model.learners.boosted.trees.forest import LEAVES
+from benchmarks.speed.banks import Banks, Shape
+from benchmarks.speed.learning import NARROW, peer_records
+from benchmarks.speed.peers.trees import as_many_trees, fitted_beside, predict_seconds, size_of
+from ccrwatch.model.core.arithmetic import sigmoids
 
+COMPILERS = [Path(sys.prefix, "compilers/bin/python"), "-P", Path(__file__).parent / "peers/compilers.py"]
+TURNS, MOST_RECORDS = 5, 100_000
 ROWS, FITTED_ROWS, NUMBERS, CATEGORIES = 1_000_000, 50_000, 16, 4
+
+
+def beside_compilers(banks: Banks) -> None:
+    """From records in memory to probabilities. The compiled trees and ours get the best of five turns."""
+    header("ns a record", "trees", "ccrwatch", "LightGBM", "tl2cgen", "lleaves", "times the fastest")
+    for bank in (banks[NARROW], banks[Shape()]):
+        booster, codes = fitted_beside(bank), peer_records(bank)[0][:MOST_RECORDS]
+        booster.save_model(bank.folder / "trees.txt")
+        np.savez(bank.folder / "records.npz", codes=codes, scores=booster.predict(codes, num_threads=1))
+        subprocess.run(COMPILERS, cwd=bank.folder, capture_output=True, check=True)
+        compiled = json.loads((bank.folder / "seconds.json").read_text())
+        predictor = bank.model().new_learner().predictor
+        turns = [
+            cpu_seconds(lambda rows, of=predictor: sigmoids(of.score(rows)), codes) for _ in range(TURNS)
+        ]
+        ours, *theirs = min(turns) / len(codes), predict_seconds(booster, codes), *compiled.values()
+        costs = (f"{seconds * 1e9:,.0f}" for seconds in (ours, *theirs))
+        row(f"{bank.shape.features:,} features", size_of(booster), *costs, f"{min(theirs) / ours:.1f}")
 
 
 def make_frame() -> tuple[pd.DataFrame, np.ndarray]:
@@ -30,7 +55,7 @@ def make_frame() -> tuple[pd.DataFrame, np.ndarray]:
     return pd.DataFrame(columns), rng.random(ROWS) < expit(logits)
 
 
-def cpu_seconds(call: Callable[[object], object], frame: pd.DataFrame | pl.DataFrame) -> float:
+def cpu_seconds(call: Callable[[object], object], frame: pd.DataFrame | pl.DataFrame | np.ndarray) -> float:
     call(frame[:1000])  # loads the kernels
     started = time.process_time()
     call(frame)
@@ -38,17 +63,15 @@ def cpu_seconds(call: Callable[[object], object], frame: pd.DataFrame | pl.DataF
 
 
 def compare(banks: Banks) -> None:
+    """`Model.score` on a frame, encoding included."""
     frame, is_case = make_frame()
     past, was_case = frame[:FITTED_ROWS], is_case[:FITTED_ROWS]
     past.assign(label=was_case.astype(int)).to_csv(banks.folder / "past.csv", index=False)
     processes.ccrwatch("recipe past.csv -o past.json --label label", banks.folder)
     model = ccrwatch.fit(banks.folder / "past.csv", recipe=banks.folder / "past.json")
-    splits = model.stored.new_learner().predictor.state()["forest"]["splits"]
-    trees, leaves = len(splits), min(round(splits.mean()) + 1, LEAVES)
-    settings = {"objective": "binary", "learning_rate": 0.05, "num_leaves": leaves, "verbose": -1}
-    booster = lightgbm.train(settings | {"num_threads": 1}, lightgbm.Dataset(past, was_case), trees)
+    booster = as_many_trees(model.stored, past, was_case)
     theirs = cpu_seconds(partial(booster.predict, num_threads=1), frame)
-    header("frame", "trees", "leaves a tree", "`Model.score`", "LightGBM on pandas", "times as fast")
+    header("frame", "trees", "`Model.score`", "LightGBM on pandas", "times as fast")
     for library, own in (("pandas", frame), ("polars", pl.from_pandas(frame))):
         ours = cpu_seconds(model.score, own)
-        row(library, trees, leaves, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}")
+        row(library, size_of(booster), f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}")
