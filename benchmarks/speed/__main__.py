@@ -13,6 +13,7 @@ os.environ |= ONE_THREAD  # before numpy starts its threads
 from benchmarks.speed import (
     events,
     fitting,
+    history,
     learner,
     learning,
     responsiveness,
@@ -32,6 +33,7 @@ OFFLINE = {
     "trees": scoring.beside_compilers,
     "fit": fitting.compare,
     "tables": tables.compare,
+    "history": history.compare,
     "score": scoring.compare,
     "try": trying.compare,
 }

@@ -4,6 +4,8 @@ POLARS_MAX_THREADS=1 python -m benchmarks.speed.history [--rows N] [--entities N
 """
 
 import argparse
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -11,6 +13,7 @@ import polars as pl
 import psutil
 
 from benchmarks.markdown import header, row
+from benchmarks.speed.banks import Banks
 from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.history import Events, History, Specification, Verdicts
 
@@ -100,6 +103,11 @@ def measure_size(entities: int) -> None:
         f"{stored / entities:.0f}",
         f"{seconds:.1f}",
     )
+
+
+def compare(_: Banks) -> None:
+    """In a new process, whose memory nothing else has used."""
+    subprocess.run([sys.executable, "-m", __name__], check=True)
 
 
 def main() -> None:

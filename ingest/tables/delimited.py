@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.jit import Bytes, Ints
 from ccrwatch.ingest.tables.cells import PADDING
 from ccrwatch.ingest.tables.opening import TextFile, Utf8
 from ccrwatch.ingest.tables.surroundings import HEAD_LINES, find_heading, foot_lines
@@ -22,6 +22,7 @@ MAX_ROW_CHARACTERS = 4 << 20
 
 _FOOT_CHARACTERS = 1 << 13
 _HEAD_CHARACTERS = 1 << 18
+_PIECE_BYTES = 1 << 17
 _BLANK = PADDING + "-"  # a row of nothing but dashes is a ruled line
 
 
@@ -185,7 +186,9 @@ class DelimitedFile:
 
 
 def _lines_at(data: bytes, places: Ints) -> list[bytes]:
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    ends = np.concatenate(
+        [start + np.flatnonzero(piece == ord("\n")) for start, piece in _pieces(data or b" ")]
+    )
     starts, stops = np.append(0, ends + 1)[places], np.append(ends, len(data))[places]
     return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
@@ -197,7 +200,13 @@ def _joined(blocks: list[_Block]) -> _Block:
 
 
 def _count(data: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    return sum(int(np.count_nonzero(piece == ord(character))) for _, piece in _pieces(data))
+
+
+def _pieces(data: bytes) -> Iterator[tuple[int, Bytes]]:
+    """With their starts. What is computed from each stays in the cache."""
+    characters = np.frombuffer(data, np.uint8)
+    return ((start, characters[start : start + _PIECE_BYTES]) for start in range(0, len(data), _PIECE_BYTES))
 
 
 def _separators(data: bytes, separator: str) -> int:
