@@ -13,7 +13,7 @@ from ccrwatch.ingest.history.decay import DAY, MONTH, WEEK, faded, ratio, weight
 from ccrwatch.ingest.history.inputs import Stream, Values
 from ccrwatch.ingest.history.measures import Measure as M
 from ccrwatch.ingest.history.rows import ABSENT, Lookup, Records, claim, fetch_ahead, live_slot, row_type
-from ccrwatch.ingest.intrinsics import unsigned
+from ccrwatch.ingest.intrinsics import prefetch, unsigned
 from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys, inner_kernel, kernel
 
 CASE_ROW = row_type(
@@ -88,7 +88,7 @@ def _read(
     table, records = ledger.totals, ledger.total_records
     for place in range(start, stop):
         row = unsigned(place)
-        fetch_ahead(table, keys, row)
+        prefetch(records, fetch_ahead(table, keys, row))
         if keys[row] == 0:
             continue
         slot, measures = live_slot(table, keys[row], stream.days[row + 1]), out[row, first:]

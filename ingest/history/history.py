@@ -90,7 +90,8 @@ class History:
         before = np.zeros(len(verdicts), np.int64) if before is None else before
         if not len(events.hashes) == len(verdicts.events.hashes) == entities:
             raise ValueError(f"there must be hashes of {entities} entities")
-        if len(before) != len(verdicts) or (np.diff(before, prepend=0, append=len(events)) < 0).any():
+        places = np.concatenate([[0], before, [len(events)]])
+        if len(before) != len(verdicts) or (places[1:] < places[:-1]).any():
             raise ValueError("each verdict needs a place among the events, in order")
         features, is_resent = (
             np.empty((len(events), self._width), np.float32),

@@ -12,6 +12,8 @@ from ccrwatch.ingest.jit import Flags, Floats, Ints, Keys
 
 Values = NDArray[np.float32]
 
+_PROBE_STEP = 256
+
 
 @dataclass(frozen=True)
 class Events:
@@ -67,8 +69,8 @@ class Verdicts:
         That is the first event later than both its `labelled_at` and its own event, so no event
         sees its own label. With verdicts sorted by the later of those two times, the due ones lead.
         """
-        is_later = self.labelled_at_ms >= times_ms.max(initial=0)
-        some = slice(is_later.argmax() if is_later.any() else None)
+        is_later = self.labelled_at_ms[::_PROBE_STEP] >= times_ms.max(initial=0)  # then so is all after it
+        some = slice(is_later.argmax() * _PROBE_STEP if is_later.any() else None)
         arrivals_ms = np.maximum.accumulate(np.maximum(self.labelled_at_ms[some], self.events.times_ms[some]))
         rows = np.searchsorted(np.maximum.accumulate(times_ms), arrivals_ms, side="right")
         return rows[rows < len(times_ms)]

@@ -17,7 +17,7 @@ from ccrwatch.ingest.tables.opening import TextFile, Utf8
 from ccrwatch.ingest.tables.surroundings import HEAD_LINES, find_heading, foot_lines
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
-BLOCK_CHARACTERS = 4 << 20
+BLOCK_CHARACTERS = 8 << 20
 MAX_ROW_CHARACTERS = 4 << 20
 
 _FOOT_CHARACTERS = 1 << 13
@@ -55,7 +55,7 @@ class DelimitedFile:
 
     def frames(self, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """Every column, as text; or as floats, where a `numeric` one holds nothing but plain numbers."""
-        size = BLOCK_CHARACTERS * min(8, 1 + len(self.header) // 200)  # a block costs time for each column
+        size = BLOCK_CHARACTERS * min(4, 1 + len(self.header) // 400)  # a block costs time for each column
         for block in self._blocks(size):
             yield self._parse(block, numeric)
 
@@ -76,7 +76,7 @@ class DelimitedFile:
             picked = _lines_at(block.data, wanted - block.lines[0])
             has_open_quote = b'"' in block.data and any(text.count(b'"') % 2 for text in picked)
             if gathered and (
-                has_open_quote or sum(len(part.data) for part in gathered) > 4 * BLOCK_CHARACTERS
+                has_open_quote or sum(len(part.data) for part in gathered) > 2 * BLOCK_CHARACTERS
             ):
                 yield self._parse(_joined(gathered), numeric)
                 gathered = []
