@@ -157,33 +157,34 @@ class History:
         return successor, tuple(kind for kind in specification.kinds if kind in empty)
 
     def _update_chunk(self, events: Events, verdicts: Verdicts, before: Ints, features: Values) -> Flags:
-        specification, weights, times_ms = self.specification, self._weights, events.times_ms.astype(np.int64)
-        periods = np.arange(self.events, self.events + len(events)) // self._id_period
-        ids = self._tables[_IDS].find(_keys(events.ids), periods)
-        is_resent: Flags = ~ids.is_new & (ids.slots != ABSENT)
-        moments = clock.advance(self._clock, times_ms, is_resent)
-        stream, day = (
-            Stream(*moments, *activity.clean_amounts(events.amounts), is_resent),
-            int(moments.days[0]),
-        )
-        if specification.zone != "UTC":
-            times_ms += zone_offsets_ms(times_ms, specification.zone, are_local=False)
-        _tell_time(times_ms, features)
+        specification, weights, stream = self.specification, self._weights, self._advance(events)
+        local_ms, zone = events.times_ms.astype(np.int64), specification.zone
+        if zone != "UTC":
+            local_ms += zone_offsets_ms(local_ms, zone, are_local=False)
+        _tell_time(local_ms, features)
         arrivals, keys, firsts, first = _arrivals(verdicts, before), {}, {}, _TIME_FEATURES
-        for column, hashes, judged in zip(
-            specification.entities, events.hashes, verdicts.events.hashes, strict=True
-        ):
-            table, keys[column], firsts[column] = self._tables["activity", column], _keys(hashes), first
+        for number, column in enumerate(specification.entities):
+            keys[column], firsts[column] = _keys(events.hashes[number]), first
+            table = self._tables["activity", column]
             found = table.find(keys[column], stream.days[1:])
             activity.count_activity(table.records, self._spare, found, stream, weights, features, first)
-            ledger, own = self._ledger(column, len(verdicts), day), arrivals._replace(entities=_keys(judged))
+            ledger = self._ledger(column, len(verdicts), int(stream.days[0]))
+            own = arrivals._replace(entities=_keys(verdicts.events.hashes[number]))
             cases.count_cases(ledger, own, keys[column], stream, weights, features, first)
             first += len(Measure)
         for left, right in specification.pairs:
             table, places = self._tables["pairs", left, right], (first, firsts[left], firsts[right])
             pairs.count_pairs(table, keys[left], keys[right], stream, weights, features, places)
             first += pairs.MEASURES
-        return is_resent
+        return stream.is_resent
+
+    def _advance(self, events: Events) -> Stream:
+        """Remember the ids, and move the clock on."""
+        periods = np.arange(self.events, self.events + len(events)) // self._id_period
+        ids = self._tables[_IDS].find(_keys(events.ids), periods)
+        is_resent = ~ids.is_new & (ids.slots != ABSENT)
+        moments = clock.advance(self._clock, events.times_ms.astype(np.int64), is_resent)
+        return Stream(*moments, *activity.clean_amounts(events.amounts), is_resent)
 
     def _ledger(self, column: str, verdicts: int, day: int) -> cases.Ledger:
         each, totals = self._tables["cases", column], self._tables["totals", column]

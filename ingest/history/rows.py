@@ -18,7 +18,7 @@ ABSENT = -1
 
 _FIRST_CAPACITY = 64
 _PLACES_PER_ROW = 2
-_AHEAD = 16  # keys
+_AHEAD = 32  # keys
 _NEAR = 4  # places of the index, from a key's home on, which nearly always hold it
 _AMPLE_GROWTH, _AMPLE_BYTES = 16, 1 << 30
 _MOVED_AT_ONCE = 1 << 18
@@ -115,9 +115,7 @@ class Rows:
         `expected` is the size of the table that they come from. A range of keys would crowd one
         end of a smaller index.
         """
-        self.make_room(max(len(words), expected - len(self)), stamp)
-        slots = self.find(words[:, 0].copy(), np.full(1, stamp)).slots
-        self._words[slots], self._is_changed[slots] = words, False
+        _put(self.make_room(max(len(words), expected - len(self)), stamp), words)
 
     def _move(self, rows: int) -> None:
         """To a larger array, which takes memory only as it is written. The old one shrinks meanwhile."""
@@ -239,6 +237,15 @@ def _claim_each(table: Lookup, keys: Keys, stamps: Ints, found: Found) -> None:
             slot, is_new = claim(table, keys[row], stamps[unsigned(stamp)], found.slots[row])
         found.slots[row], found.is_new[row] = slot, is_new
         served, stamp = (0, stamp + 1) if served + 1 == run else (served + 1, stamp)
+
+
+@inner_kernel
+def _put(table: Lookup, rows: Keys) -> None:
+    for row in range(len(rows)):
+        slot, _ = claim(table, rows[row, 0], 0, 0)
+        for word in range(rows.shape[1]):
+            table.words[slot, word] = rows[row, word]
+        table.is_changed[slot] = False
 
 
 @inner_kernel
