@@ -207,6 +207,19 @@ tests:
           - exp_labels: {job: ccrwatch, reason: truncated, severity: warning}
             exp_annotations: {summary: "Messages were refused as truncated, and have no score."}
 
+  - name: a new worker refuses messages before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'ccrwatch_dead_letters_total{job="ccrwatch", instance="a", reason="empty"}', values: 5x20}
+      - {series: 'process_start_time_seconds{job="ccrwatch", instance="a"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: CcrwatchDeadLetters
+        exp_alerts:
+          - exp_labels: {job: ccrwatch, reason: empty, severity: warning}
+            exp_annotations: {summary: "Messages were refused as empty, and have no score."}
+      - {eval_time: 16m, alertname: CcrwatchDeadLetters}
+
   - name: snapshots stop
     interval: 1m
     input_series:

@@ -88,7 +88,12 @@ groups:
           summary: No record has arrived for half an hour.
 
       - alert: CcrwatchDeadLetters
-        expr: sum by (job, reason) (increase(ccrwatch_dead_letters_total[15m])) > 0
+        # A new worker may refuse messages before its first scrape, and those show no increase.
+        expr: |
+          sum by (job, reason) (
+            (ccrwatch_dead_letters_total and on (job, instance) time() - process_start_time_seconds < 900)
+            or increase(ccrwatch_dead_letters_total[15m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: "Messages were refused as {{ $labels.reason }}, and have no score."

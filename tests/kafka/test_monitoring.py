@@ -84,7 +84,7 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(
             return [each for each in queries if all(math.isnan(float(s["value"][1])) for s in query(each))]
 
         wait_for(lambda: not without_data(), lambda: f"data for {without_data()}", timeout_s=30)
-        assert query("sum(ccrwatch_records_total)")[0]["value"][1] == "6100"
+        wait_for(lambda: query("sum(ccrwatch_records_total) == 6100"), "every record to be counted")
 
     for worker in workers:
         output_of("promtool", "check", "metrics", stdin=worker.get("/metrics")[1])
