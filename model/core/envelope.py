@@ -21,13 +21,12 @@ _ARRAY_TYPE = re.compile(r"\|(b1|[iu]1|S[1-9][0-9]{0,4})|<([iu][248]|f[48])")
 
 
 def seal(kind: str, content: dict[str, Any]) -> bytes:
-    packed = msgpack.packb(content, default=_pack_array)
-    body = zstandard.compress(packed, 1)
+    body, packed_bytes = _compressed(content)
     checksum = hashlib.sha256(body).digest()
     sealed: bytes = msgpack.packb(
         {"format": f"ccrwatch-{kind}", "version": FORMAT_VERSION, "sha256": checksum, "body": body}
     )
-    _check_size(kind, max(len(packed), len(sealed)))  # it could never be read back
+    _check_size(kind, max(packed_bytes, len(sealed)))  # it could never be read back
     return sealed
 
 
@@ -40,6 +39,14 @@ def unseal(kind: str, sealed: bytes) -> dict[str, Any]:
         return dict(_Unpacking().unpack(body))
     except (zstandard.ZstdError, ValueError, TypeError, OverflowError) as error:
         raise InputError(f"the {kind} is damaged: {error}") from error
+
+
+def _compressed(content: dict[str, Any]) -> tuple[bytes, int]:
+    """With few copies, since a learner's snapshot is the peak of a worker's memory."""
+    packer = msgpack.Packer(default=_pack_array, autoreset=False)
+    packer.pack(content)
+    with packer.getbuffer() as packed:
+        return zstandard.compress(packed, 1), len(packed)
 
 
 def _check_size(kind: str, size_bytes: int) -> None:
@@ -76,7 +83,8 @@ def _pack_array(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray) and _ARRAY_TYPE.fullmatch(value.dtype.str):
-        return msgpack.ExtType(_ARRAY, msgpack.packb([value.dtype.str, value.shape, value.tobytes()]))
+        data = value.ravel().view(np.uint8).data
+        return msgpack.ExtType(_ARRAY, msgpack.packb([value.dtype.str, value.shape, data]))
     raise TypeError(f"cannot store {type(value).__name__}")
 
 
