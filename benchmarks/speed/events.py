@@ -1,10 +1,12 @@
 """From JSON to scored event with two entities, beside stream processors that only aggregate."""
 
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from benchmarks.markdown import header, row
 from benchmarks.processes import ccrwatch
 from benchmarks.speed import history
 from benchmarks.speed.banks import Banks
-from benchmarks.speed.group import Rate, rate, start_worker
+from benchmarks.speed.group import Rate, committed, cpu_seconds, peer, rate, start_worker
 from benchmarks.speed.peers import windows
 from benchmarks.speed.responsiveness import PARTITIONS, RECORDS_A_SECOND, arrivals
 from ccrwatch.ingest.batch import DAY_MS
@@ -28,6 +30,7 @@ from ccrwatch.worker.stages.history.warmed import send_warmed
 from tests.kafka.deployment import Deployment, wait_for
 
 PAYMENTS, STEADY_S, ENTITIES = 2_000_000, 30, 10_000_000
+RELAY = [sys.executable, "-m", "benchmarks.speed.peers.relay"]
 _PAST = "history.csv --labels labels.csv"
 
 
@@ -75,18 +78,43 @@ def start(group: Deployment, folder: Path, partitions: int, warm: bool = True) -
 
 
 def our_rate(bootstrap: str, folder: Path) -> Rate:
+    """To the last event, since the history runs ahead of the scorer and would leave its work out of a part."""
     with topics(bootstrap, folder) as group:
-        windows.fill(group, live_payments(PAYMENTS), start(group, folder, 1))
-        return rate(group, [start_worker(group).process], PAYMENTS)
+        windows.fill(group, live_payments(PAYMENTS), topic := start(group, folder, 1))
+        worker = start_worker(group)
+        process, sizes = psutil.Process(worker.process.pid), []
+
+        wait_for(lambda: committed(group) > 0, lambda: worker.log)
+        started, cpu_s, events = time.monotonic(), cpu_seconds(process), PAYMENTS - group.committed(topic)[0]
+        records = partial(group.cluster.span, group.topics.transactions, 0)
+        while group.committed(topic)[0] < PAYMENTS or committed(group) < records().stop - 1:
+            assert worker.process.poll() is None, worker.log
+            time.sleep(0.1)
+            sizes.append(process.memory_info().rss / 2**20)
+        return Rate(
+            events / (time.monotonic() - started), events / (cpu_seconds(process) - cpu_s), max(sizes)
+        )
+
+
+def relay_rate(bootstrap: str, folder: Path, records: str) -> Rate:
+    with peer_topics(bootstrap, folder, live_payments(PAYMENTS)) as group:
+        with peer(RELAY, group, 0, group.topics.samples, records) as process:
+            return rate(group, [process], PAYMENTS)
+
+
+@contextmanager
+def peer_topics(bootstrap: str, folder: Path, simulation: Simulation) -> Iterator[Deployment]:
+    with topics(bootstrap, folder) as group:
+        names = group.topics.transactions, group.topics.samples, group.topics.alerts
+        for created in group.cluster.admin.create_topics([NewTopic(name, 1) for name in names]).values():
+            created.result()
+        windows.fill(group, simulation, group.topics.transactions)
+        yield group
 
 
 def peer_rate(bootstrap: str, folder: Path, name: str) -> Rate:
     simulation = live_payments(windows.PAYMENTS[name])
-    with topics(bootstrap, folder) as group:
-        own = [NewTopic(topic, 1) for topic in (group.topics.transactions, group.topics.alerts)]
-        for created in group.cluster.admin.create_topics(own).values():
-            created.result()
-        windows.fill(group, simulation, group.topics.transactions)
+    with peer_topics(bootstrap, folder, simulation) as group:
         measured = windows.measure(name, group, simulation.records)
         windows.check(group, simulation)
         return measured
@@ -120,6 +148,8 @@ def compare(banks: Banks, bootstrap: str) -> None:
     folder = fit(banks.folder / "events")
     rates = {"`run`": our_rate(bootstrap, folder)}
     rates |= {name: peer_rate(bootstrap, folder, name) for name in windows.PAYMENTS}
+    rates["the client alone"] = relay_rate(bootstrap, folder, "read")
+    rates["the same, without reading the records back"] = relay_rate(bootstrap, folder, "skip")
     header("consumer", "events a second", "per CPU-second", "peak MB", "`run` over it, by CPU")
     for name, (per_second, per_cpu_second, peak_mb) in rates.items():
         figures = (f"{round(figure, -2):,.0f}" for figure in (per_second, per_cpu_second))

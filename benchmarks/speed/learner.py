@@ -1,10 +1,11 @@
 """The live learner: the budget on a backlog, how soon an update arrives, and a flood of verdicts."""
 
-import csv
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from benchmarks.markdown import header, row
 from benchmarks.speed.banks import Bank, Banks, Shape
@@ -12,15 +13,22 @@ from benchmarks.speed.group import deployment, label, start_worker
 from benchmarks.speed.responsiveness import PARTITIONS, latencies_ms
 from ccrwatch.ingest.batch import DAY_MS, Batch
 from ccrwatch.ingest.ccr.records import encode
-from ccrwatch.ingest.simulator import Part, Simulation
+from ccrwatch.ingest.simulator import Part
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.kafka.clients import new_producer
 from ccrwatch.worker.kafka.writer import send_alike
 from tests.kafka.deployment import Deployment, wait_for
 
 SHAPE, BUDGET, FLOOD = Shape(features=40), 100, 100_000
-# Times the history's traffic, partitions, and days.
-BACKLOGS = [(0.1, 1, 8), (0.1, 48, 8), (0.3, 12, 30), (1, 48, 8), (3, 12, 6), (10, 1, 5), (10, 48, 5)]
+# Times the history's traffic, partitions, days, and times its share of cases.
+BACKLOGS = [
+    *[(0.1, partitions, 30, 1) for partitions in (1, 12, 48)],
+    (0.3, 12, 30, 3),
+    (1, 48, 8, 1),
+    (3, 12, 6, 1),
+    *[(10, partitions, 5, 1) for partitions in (1, 12, 48)],
+    (10, 48, 5, 3),
+]
 
 
 def fill_unevenly(group: Deployment, bank: Bank, batch: Batch, partitions: int) -> None:
@@ -36,10 +44,12 @@ def fill_unevenly(group: Deployment, bank: Bank, batch: Batch, partitions: int) 
     assert producer.flush(60) == 0
 
 
-def backlog_row(bootstrap: str, bank: Bank, factor: float, partitions: int, days: int) -> list[str]:
+def backlog_row(
+    bootstrap: str, bank: Bank, factor: float, partitions: int, days: int, cases: int
+) -> list[str]:
     records = int(factor * days * bank.live.records / bank.live.days)
-    own = {"days": days, "seed": 7, "case_rate": 0.0005, "history_share": 0, "start_ms": bank.live.start_ms}
-    live = Part.join(Simulation(records, SHAPE.features, **own).parts())
+    own = {"records": records, "days": days, "seed": bank.live.seed + 6, "case_rate": cases * SHAPE.case_rate}
+    live = Part.join(replace(bank.live, **own).parts())
     truth = {verdict.id for _, verdict in live.truth}
     with deployment(bootstrap, bank, partitions) as group:
         fill_unevenly(group, bank, live.batch, partitions)
@@ -54,15 +64,16 @@ def backlog_row(bootstrap: str, bank: Bank, factor: float, partitions: int, days
         )
         flags = ["--model", bank.folder / "model", "--scores", bank.folder / "scores.csv"]
         group.ccrwatch("backtest", "--topic", group.topics.transactions, *flags)
-    with (bank.folder / "scores.csv").open() as stream:
-        replayed = [each["id"] for each in csv.DictReader(stream) if each["alert"] == "1"]
+    table = pl.read_csv(bank.folder / "scores.csv", schema_overrides={"id": pl.String, "score": pl.Float64})
+    replayed = table.filter(alert=1)["id"].to_list()
     ranges = []
     for ids in ([each["id"] for each in alerts], replayed):
         days_ms = live.batch.times_ms[np.isin(live.batch.ids, np.array(ids, "S"))]
         a_day = np.unique(days_ms // DAY_MS, return_counts=True)[1][2:]
         ranges.append(f"{a_day.mean():.0f} ({a_day.min()} to {a_day.max()})")
     caught = sum(each["id"] in truth for each in alerts) / len(truth.intersection(replayed))
-    return [*ranges, f"{caught:.2f}", f"{scores / len(truth):.2f}", f"{seconds:.0f}"]
+    calibration = f"{scores / len(truth):.2f}, {table['score'].sum() / len(truth):.2f}"
+    return [*ranges, f"{caught:.2f}", calibration, f"{seconds:.0f}"]
 
 
 def update_s(group: Deployment, bank: Bank, verdict: Verdict) -> float:
@@ -114,10 +125,10 @@ def compare(banks: Banks, bootstrap: str) -> None:
         "alerts a day, live",
         "in `backtest`",
         "caught, live over `backtest`",
-        "scores over cases",
+        "scores over cases, live and in `backtest`",
         "seconds",
     )
-    header("times the history's traffic", "partitions", "days", *titles)
+    header("times the history's traffic", "partitions", "days", "times its share of cases", *titles)
     for backlog in BACKLOGS:
         row(*backlog, *backlog_row(bootstrap, banks[SHAPE], *backlog))
     header("what", "measured")

@@ -28,7 +28,7 @@ def worker(model: str = "model") -> Contender:
         member.wait_for_log("partitions assigned")
         label(group, bank.labels, bank.live.layout)
         group.ccrwatch("promote", bank.folder / model)
-        return rate(group, [member.process], records)
+        return rate(group, [member.wait_until_ready().process], records)
 
     return run
 
