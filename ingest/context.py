@@ -42,6 +42,7 @@ _MAX_DEPTH = 8
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 Header = bytes | None
+Column = Sequence[Header] | NDArray[np.object_]
 
 
 class Headers:
@@ -64,13 +65,14 @@ class Headers:
         headers: list[bytes] = rows.view(f"V{self._row.itemsize}").tolist()
         return headers
 
-    def read(self, contexts: Sequence[Header], details: Sequence[Header]) -> Details:
+    def read(self, contexts: Column, details: Column) -> Details:
         """Any header may be absent or junk.
 
         Another recipe's `details` give the amount and the entities that both recipes use. Without
         `details`, the context gives whichever of the recipe's columns it holds.
         """
-        if set(map(type, details)) == {bytes} and set(map(len, details)) == {self._row.itemsize}:  # type: ignore[arg-type]
+        details = list(details)
+        if all(details) and set(map(len, details)) == {self._row.itemsize}:  # type: ignore[arg-type]
             rows = np.frombuffer(b"".join(details), self._row)  # type: ignore[arg-type]
             if rows["prefix"].tobytes() == self._prefix * len(rows):
                 return Details(
@@ -185,8 +187,8 @@ def _tag(column: str) -> int:
     return zlib.crc32(column_key(column).encode())
 
 
-def _objects(contexts: Sequence[Header]) -> NDArray[np.object_]:
-    return np.fromiter(contexts, np.object_, len(contexts))
+def _objects(contexts: Column) -> NDArray[np.object_]:
+    return np.asarray(contexts, np.object_)
 
 
 def _text(value: Any) -> str:

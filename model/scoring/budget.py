@@ -23,14 +23,16 @@ SHORTEST_PERIOD = 32  # records
 _MEMORY_DAYS, _MEMORY = 1.0, 30.0
 _PATIENCE_DAYS, _PATIENCE = 0.25, 6.0
 _PERIOD_DAYS, _PERIOD = 0.02, 1.0
-_KEPT_AFTER_A_SHIFT = 0.6
+_USUAL_SURPLUS = 0.4  # of the patience; far more than this shows that the scores have shifted
+_EVENING_PATIENCE, _LAST_DAYS = 0.7, 0.06  # of the credit that the day has left, and of all of it at least
+_SLOWEST_PACE, _QUICKEST_PACE = -2.0, 1.0  # logarithms
 _DAYS_COUNTED = 16  # partitions in a backlog may be this far apart
 
 
 @dataclass
 class Budget:
     histogram: Floats  # recent logits
-    surplus: float = 0.0  # alerts beyond credit, fading
+    surplus: float = 0.0  # alerts beyond credit: today's, or fading if the budget is small
     alerts_by_day: dict[str, int] = field(default_factory=dict)
     # Fixed for a period:
     day: int = 0
@@ -77,20 +79,29 @@ class Budget:
 
     def close_period(self) -> None:
         self.last_credit = credit = self.period_records * self.credit_per_record
-        kept = 1 / (1 + credit / _memory(self.alerts_per_day))
-        surplus = self.surplus * kept + self.period_alerts - credit
+        fading = credit / _memory(self.alerts_per_day)
+        surplus = (
+            self.surplus / (1 if _is_daily(self.alerts_per_day) else 1 + fading) + self.period_alerts - credit
+        )
         # Within bounds, so that a quiet spell does not pay for a flood, nor a flood silence later days.
         self.surplus = min(max(surplus, -self._patience), 2 * self._patience)
-        # Past them, the scores have shifted and the old ones mislead.
-        self.histogram *= kept if surplus == self.surplus else min(kept, _KEPT_AFTER_A_SHIFT)
+        surprise = (ratio := surplus / (_USUAL_SURPLUS * self._patience)) * ratio
+        self.histogram /= 1 + fading * (1 + surprise * surprise)
 
-    def open_period(self, alerts_per_day: float, records_per_day: float, day: int) -> None:
-        # A budget this large is met day by day, and making up for yesterday would spoil today.
-        if day != self.day and _PATIENCE_DAYS * alerts_per_day >= _PATIENCE:
+    def open_period(self, alerts_per_day: float, records_per_day: float, day: int, day_left: float) -> None:
+        """`day_left` is the share of the day's traffic that is still to come."""
+        if day != self.day and _is_daily(alerts_per_day):
             self.surplus = 0.0
         self.day, self.alerts_per_day = day, alerts_per_day
         self.credit_per_record = min(alerts_per_day / records_per_day, 1.0)
-        pace = exp(-self.surplus / self._patience) if self.credit_per_record < 1 else 1.0
+        patience = self._patience
+        if _is_daily(alerts_per_day):
+            patience = min(
+                patience,
+                max(_EVENING_PATIENCE * day_left * alerts_per_day, _PATIENCE, _LAST_DAYS * alerts_per_day),
+            )
+        log_pace = min(max(-self.surplus / patience, _SLOWEST_PACE), _QUICKEST_PACE)
+        pace = exp(log_pace) if self.credit_per_record < 1 else 1.0
         self.cut = cut_for(self.histogram, self.credit_per_record * pace)
         records = max(_PERIOD_DAYS * alerts_per_day, _PERIOD) / self.credit_per_record
         self.period_length = int(min(max(records, SHORTEST_PERIOD), 2**31))
@@ -100,6 +111,11 @@ class Budget:
     def _patience(self) -> float:
         """A backlog makes periods long, and a quicker correction would then overshoot."""
         return max(_PATIENCE_DAYS * self.alerts_per_day, _PATIENCE, 1.5 * self.last_credit)
+
+
+def _is_daily(alerts_per_day: float) -> bool:
+    """A budget this large is met day by day, and making up for yesterday would spoil today."""
+    return _PATIENCE_DAYS * alerts_per_day >= _PATIENCE
 
 
 def _memory(alerts_per_day: float) -> float:

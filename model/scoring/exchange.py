@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.jit import Floats, Ints
 from ccrwatch.model.core.arithmetic import exp, sigmoid
 from ccrwatch.model.core.learner import Predictor, Samples
@@ -17,9 +16,7 @@ from ccrwatch.model.scoring.policy import LOSS
 # Raise this with any change to the arithmetic of a scorer or a predictor.
 STEP_VERSION = 2
 
-STRIDE_MS = 6 * HOUR_MS  # how far a scorer in a backlog may run ahead of what has been learned
-
-_BACKLOG_DAYS, _BACKLOG_RECORDS = 0.5, 16.0  # whichever is more
+BACKLOG_DAYS, BACKLOG_RECORDS = 0.5, 16  # whichever is more
 _LEAST_SHARE = 1 / 12  # for the flood cap: fraud may land on a partition that is otherwise idle
 
 
@@ -54,7 +51,7 @@ class Update:
     def backlog_records(self, partition: int) -> float:
         """A partition with more than this to score is working through a backlog."""
         share = max(self.share(partition), 1 / len(self.shares))
-        return max(_BACKLOG_DAYS * self.records_per_day * share, _BACKLOG_RECORDS)
+        return max(BACKLOG_DAYS * self.records_per_day * share, BACKLOG_RECORDS)
 
     def flood_cap(self, partition: int) -> int:
         share = max(self.share(partition), 1 / len(self.shares), _LEAST_SHARE)

@@ -44,15 +44,26 @@ class Policy:
 
     def day(self, time_ms: int) -> int:
         """Days since 1970, by the policy's zone."""
-        moment = _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), _ZONED_MS))
-        shift = moment.astimezone(ZoneInfo(self.zone)).utcoffset() or timedelta()
-        return (time_ms + shift // timedelta(milliseconds=1)) // DAY_MS
+        return (time_ms + self._shift_ms(time_ms)) // DAY_MS
+
+    def next_day_ms(self, time_ms: int) -> int:
+        """When the day of this time ends."""
+        midnight_ms = (self.day(time_ms) + 1) * DAY_MS
+        unshifted_ms = midnight_ms - self._shift_ms(time_ms)
+        end_ms = midnight_ms - self._shift_ms(unshifted_ms)  # the clocks may change before then
+        return end_ms if self.day(end_ms) > self.day(time_ms) else unshifted_ms
 
     def days(self, times_ms: Ints) -> Ints:
         if self.zone == "UTC":
             return times_ms // DAY_MS
         slots, places = np.unique(times_ms // _SLOT_MS, return_inverse=True)
         return np.array([self.day(slot * _SLOT_MS) for slot in slots.tolist()], np.int64)[places]
+
+    def _shift_ms(self, time_ms: int) -> int:
+        moment = _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), _ZONED_MS))
+        return (moment.astimezone(ZoneInfo(self.zone)).utcoffset() or timedelta()) // timedelta(
+            milliseconds=1
+        )
 
     def rule_name(self, rule: int) -> str | None:
         return self.rules.names[rule] if self.rules and rule != NO_RULE else None

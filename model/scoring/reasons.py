@@ -57,12 +57,14 @@ def _by_topic(contributions: Floats, recipe: Recipe | None) -> Floats:
     """One measure over several spans is one reason: the span that adds most speaks for all of them."""
     if recipe is None or recipe.history is None:
         return contributions
-    merged, own = contributions.copy(), len(recipe.column_features)
+    own = len(recipe.column_features)
+    merged = contributions[own:].tolist()
     for places in recipe.history.topics:
-        shares = contributions[own + places]
-        merged[own + places] = 0
-        merged[own + places[np.where(shares == 0, -np.inf, shares).argmax()]] = math.fsum(shares.tolist())
-    return merged
+        if shares := {place: merged[place] for place in places.tolist() if merged[place]}:
+            for place in shares:
+                merged[place] = 0.0
+            merged[max(shares, key=shares.__getitem__)] = math.fsum(shares.values())
+    return np.concatenate([contributions[:own], merged])
 
 
 def value_in_words(record: Batch, slot: int, recipe: Recipe | None) -> str:

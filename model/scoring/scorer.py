@@ -104,7 +104,7 @@ class Scorer:
             counts=seen.histogram[bins],
             over_threshold=seen.over_threshold,
             alert_days=seen.alert_days,
-            samples=_joined(seen.samples, self.update.model.features),
+            samples=joined_samples(seen.samples, self.update.model.features),
         )
 
     def state(self) -> State:
@@ -195,7 +195,7 @@ def _scored(found: Assessment, is_chosen: Flags, joined: dict[int, bytes]) -> Sc
     return Scored(found.scores, alerts, repeats, joined, found.values, found.logits, is_chosen, held, ruling)
 
 
-def _joined(parts: list[Samples], features: int) -> Samples:
+def joined_samples(parts: list[Samples], features: int) -> Samples:
     if not parts:
         return Samples(
             np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0), np.zeros((0, features), np.uint8)

@@ -67,6 +67,11 @@ class Rhythm:
         before, after = self._day_shares[hour], self._day_shares[hour + 1]
         return np.asarray(day + before + (after - before) * (rest_ms / HOUR_MS))
 
+    def share_between(self, start_ms: int, end_ms: int) -> float:
+        """Of a day's traffic."""
+        start, end = self.days(np.array([start_ms, end_ms])).tolist()
+        return float(end - start)
+
     def scaled(self, per_day: float) -> Rhythm:
         return Rhythm([count * per_day / self.per_day for count in self.by_hour])
 

@@ -46,7 +46,11 @@ class Trainer:
         trainer.expect_scores(model.ranked_shares)
         return trainer
 
-    def take(self, report: Report, is_of_this_model: bool = True) -> None:
+    def take(self, report: Report) -> None:
+        self.count(report)
+        self.observe(report.samples)
+
+    def count(self, report: Report, is_of_this_model: bool = True) -> None:
         """A report from before a promotion counts as traffic, but says nothing of the new model's scores."""
         self.grow(int(report.partitions[-1]) + 1)
         self.clock.note(report)
@@ -57,7 +61,8 @@ class Trainer:
         self.budget.count_scores(report.bins, report.counts, report.over_threshold)
         if self.learning_since_ms == UNKNOWN_MS or UNKNOWN_MS < report.start_ms < self.learning_since_ms:
             self.learning_since_ms = report.start_ms
-        samples = report.samples
+
+    def observe(self, samples: Samples) -> None:
         if decided := self.ledger.decided(samples.keys):  # a verdict may overtake its record's sample
             samples = Samples._make(np.delete(column, decided, axis=0) for column in samples)
         if len(samples.keys):
@@ -69,7 +74,8 @@ class Trainer:
         if self.period_start_ms == UNKNOWN_MS:
             self.period_start_ms = self.clock.now_ms
         is_late = self.budget.period_records >= SHORTEST_PERIOD and self.clock.now_ms >= self.period_end_ms
-        if self.budget.is_period_over or (self.clock.known and is_late):
+        is_new_day = self.model.policy.day(self.now_ms) > self.budget.day
+        if self.budget.is_period_over or (self.clock.known and (is_late or is_new_day)):
             self.budget.close_period()
             self.traffic.measure(self.clock.by_partition_ms, self.model.rhythm)
             self._open_period()
@@ -186,8 +192,11 @@ class Trainer:
         self._open_period()
 
     def _open_period(self) -> None:
-        day = self.model.policy.day(self.now_ms)
-        self.budget.open_period(self._alerts_per_day, self.traffic.records_per_day, day)
+        policy, now_ms = self.model.policy, self.now_ms
+        day_left = self.model.rhythm.share_between(now_ms, policy.next_day_ms(now_ms))
+        self.budget.open_period(
+            self._alerts_per_day, self.traffic.records_per_day, policy.day(now_ms), day_left
+        )
         self.period_start_ms, self._update = self.clock.now_ms, None
 
     @property

@@ -77,7 +77,7 @@ def test_a_skewed_backlog_of_other_traffic_keeps_the_budget_and_catches_what_a_b
     events, truth = deployment.events(), read_labels([busy_bank.folder / "truth.csv"]).by_id
     a_day = np.unique([each["time"] // DAY_MS for each in events if each["alert"]], return_counts=True)[1]
     assert a_day[2:].mean() == pytest.approx(BUDGET, rel=0.1), a_day
-    assert a_day[2:] == pytest.approx(BUDGET, rel=0.25)
+    assert a_day[2:] == pytest.approx(BUDGET, rel=0.25), a_day
     wait_for(
         lambda: worker.metric("ccrwatch_alert_budget") == pytest.approx(BUDGET),
         "the budget that was asked for",

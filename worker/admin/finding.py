@@ -15,6 +15,7 @@ from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.worker.casebook.entries import Alert
 from ccrwatch.worker.casebook.sources import AlertSource
 from ccrwatch.worker.kafka.messages.cases import HeldRecord, held_record
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.events import unpack_event
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import Reader
@@ -180,7 +181,7 @@ class Search:
                 scored_by = self._scored_by.get(place) if topic == self._topics.transactions else None
                 record = held_record(message, scored_by or self._recipes.live_at(message.timestamp()[1]))
                 if form := self._recipes.forms.get(record.recipe):
-                    batch = parse_records([message], form.layout, form.features).batch
+                    batch = parse_records(Messages.of([message]), form.layout, form.features).batch
                     if len(batch) and batch.ids[0] in keys:
                         yield batch.ids[0].decode(), Sighting(place, batch.times_ms.item(0), record)
 

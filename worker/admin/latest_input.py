@@ -8,6 +8,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.records import Parsed, parse_records, peek_times_ms
 from ccrwatch.worker.kafka.reader import Reader
 
@@ -26,14 +27,14 @@ def latest_messages(reader: Reader, about: int = 0) -> list[list[Message]]:
 
 
 def parse_runs(runs: list[list[Message]], model: Model) -> list[Parsed]:
-    return [parse_records(messages, model.layout, model.features) for messages in runs]
+    return [parse_records(Messages.of(messages), model.layout, model.features) for messages in runs]
 
 
 def stream_time_ms(reader: Reader, model: Model) -> int:
     """Now, or the time that the input has reached if it is a replay of the past."""
     now_ms = int(time.time() * 1000)
     # Only times are read, since after a promotion the latest records may be of another recipe.
-    runs = [peek_times_ms(messages, model.layout) for messages in latest_messages(reader)]
+    runs = [peek_times_ms(Messages.of(messages), model.layout) for messages in latest_messages(reader)]
     return min(
         now_ms,
         max((int(np.median(times_ms[times_ms != 0])) for times_ms in runs if times_ms.any()), default=now_ms),

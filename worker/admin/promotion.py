@@ -191,7 +191,7 @@ def check_fits_the_input(model: Model, feeds: Feeds) -> None:
     runs = latest_messages(feeds.reader)
     parsed = parse_runs(runs, model)
     refused = [each for part in parsed for each in part.refused]
-    sound = [message for part in parsed for message in part.messages]
+    sound = [part.messages.message(row) for part in parsed for row in range(len(part.batch))]
     live = feeds.latest_promotion()
     # Junk that no model could score says nothing against this one, so the live model is the yardstick.
     sound_now = (

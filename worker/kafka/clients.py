@@ -18,7 +18,7 @@ Client = TypeVar("Client")
 TRANSACTION_TIMEOUT_MS = 20_000
 BATCH_BYTES = 900_000  # a topic's size limit applies to a whole batch
 
-_FETCH_BYTES = 8 * 2**20
+_FETCH_BYTES = 2 * 2**20
 _PRODUCER = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",  # as Java's clients place keys
@@ -36,7 +36,7 @@ _CONSUMER = {
     "auto.offset.reset": "error",  # the alternatives skip or repeat records in silence
     "isolation.level": "read_committed",
     "fetch.queue.backoff.ms": 10,
-    "queued.max.messages.kbytes": 16_384,
+    "queued.max.messages.kbytes": 4096,
     "fetch.max.bytes": _FETCH_BYTES,
     "retry.backoff.ms": 20,
 }
@@ -85,7 +85,7 @@ def new_producer(settings: Settings, transactional_id: str | None = None, **own:
 
 def partition_fetch_bytes(partitions: int) -> int:
     """Each fetch takes a little of every partition, so that none runs far ahead of the others."""
-    return min(max(_FETCH_BYTES // partitions, 2**17), 2**20)
+    return min(max(_FETCH_BYTES // partitions, 2**16), 2**20)
 
 
 def new_member(settings: Settings, partitions: int = 1) -> Consumer:

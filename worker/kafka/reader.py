@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import gc
 import time
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, compress, groupby
-from operator import countOf
+from itertools import compress, groupby
 from threading import Event
 from typing import Any, Self, cast
 
@@ -24,9 +22,6 @@ from ccrwatch.worker.kafka.cluster import Cluster
 MESSAGES_A_CALL = 512  # more, and the allocator hands their memory back to the system between calls
 _WAIT_S = 0.005
 _BROKER_SWEEP_S = 30  # how long a broker may take to abort a transaction that has timed out
-_READ_HEADERS = {"recipe", "context", "details"}
-
-HeaderColumns = dict[str, list[bytes | None]]
 
 
 class ExpiredError(InputError):
@@ -240,33 +235,6 @@ def raw_headers_of(message: Message) -> dict[str, bytes]:
         found = [pair for pair in found if len(gc.get_referents(pair)) == 2]
         message.set_headers(found)
     return {name: value or b"" for name, value in found}
-
-
-def header_columns(messages: list[Message], patiently: bool = False) -> HeaderColumns | None:
-    """Each header's value in every message, with no Python run per message.
-
-    That needs them all to have the same headers in the same order. If not, it is None unless asked
-    `patiently`.
-    """
-    if patiently:
-        deque(map(headers_of, messages), maxlen=0)
-        each_ones = [dict(_raw_headers(message) or []) for message in messages]
-        names = {name for own in each_ones for name in own}
-        return {name: [own.get(name) for own in each_ones] for name in names & _READ_HEADERS}
-    try:
-        lists: list[Any] = list(map(Message.headers, messages))
-    except SystemError:
-        deque(map(headers_of, messages), maxlen=0)
-        return None
-    first = lists[0] if lists else None
-    if countOf(lists, first) == len(lists):
-        return {name: [value] * len(lists) for name, value in first or []}
-    if not all(lists) or set(map(len, lists)) != {len(first or [])}:
-        return None
-    flat, width = list(chain.from_iterable(chain.from_iterable(lists))), 2 * len(first or [])
-    if any(countOf(flat[place::width], flat[place]) < len(lists) for place in range(0, width, 2)):
-        return None
-    return {flat[place]: flat[place + 1 :: width] for place in range(0, width, 2)}
 
 
 def _raw_headers(message: Message) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from threading import Event
 from typing import cast
@@ -27,7 +27,7 @@ _MOST_UNCOMMITTED = 65_536  # messages
 _MOST_UNCOMMITTED_BYTES = 32 * 2**20  # of dead letters and the like
 _BEHIND_FACTOR = 4  # while behind, a commit covers this many times `commit_ms`
 _BEHIND_WAIT_S = 0.01  # a call that does not fill in this time shows that the worker has caught up
-_ACTIVE_WAIT_S = 0.005
+_ACTIVE_WAIT_S, _ACTIVE_WAIT_S_A_TASK = 0.005, 0.0003  # whichever is more, since a turn visits every task
 _RECOMMIT_S = 3600  # brokers forget an offset a week after its last commit
 _MOST_FENCINGS = 5  # within `patience_seconds`
 _log = logging.getLogger("ccrwatch")
@@ -109,25 +109,26 @@ class _Member:
 
     def _follow_the_stages(self) -> None:
         for place in {place.stage: place for place in self._partitions.running}.values():
-            with self._partitions.guarding(place, self._view):
+            try:
                 place.stage.follow(self._feeds, self._view)
+            except Exception as error:
+                self._partitions.fail(place, self._view, error)
         self._monitor.skipped_models.inc(self._feeds.take_bad_models())
 
     def _advance(self) -> None:
-        for place, running in list(self._partitions.running.items()):
-            with self._partitions.guarding(place, self._view):
-                running.task.advance(self._view)
+        self._partitions.step_all(self._view, lambda _, task: task.advance(self._view))
         self._partitions.fetch_for_those_with_room()
 
     def _consume(self) -> None:
         """Take what arrives within `commit_ms` of the first message, or for longer while behind."""
         commit_s = self._settings.commit_ms / 1000
         is_active = self._partitions.restoring or any(task.is_active or task.outbox for task in self._tasks())
-        consumed = self._poll(1, _ACTIVE_WAIT_S if is_active else commit_s)
+        active_wait_s = max(_ACTIVE_WAIT_S, _ACTIVE_WAIT_S_A_TASK * len(self._partitions.running))
+        consumed = self._poll(1, min(active_wait_s, commit_s) if is_active else commit_s)
         if not consumed or not any(task.wants_input for task in self._tasks()):
             self._dispatch(consumed)
             if is_active and consumed:
-                time.sleep(_ACTIVE_WAIT_S)
+                time.sleep(min(active_wait_s, commit_s))
             return
         started, uncommitted = time.monotonic(), 0
         while consumed:
@@ -151,10 +152,12 @@ class _Member:
         runs, events = by_partition(consumed)
         for partition, messages in runs.items():
             if running := partitions.running.get(place := Place(self._fed, partition)):
-                with partitions.guarding(place, self._view):
+                try:
                     running.task.take(
                         messages, self._member.get_watermark_offsets(running.source, cached=True)[1]
                     )
+                except Exception as failure:
+                    partitions.fail(place, self._view, failure)
                 if running.task.is_full:
                     partitions.fetch_for_those_with_room()
         for event in events:
@@ -172,15 +175,13 @@ class _Member:
                 _log.warning(f"the consumer reports: {error.str()}")
 
     def _has_room(self) -> bool:
-        tasks = list(self._tasks())
+        tasks = self._tasks()
         is_small = sum([task.outbox.size_bytes for task in tasks]) < _MOST_UNCOMMITTED_BYTES
         return is_small and any(task.wants_input for task in tasks)
 
     def _commit(self, leaving: Sequence[Place] = ()) -> None:
         partitions, started = self._partitions, time.monotonic()
-        for place, running in list(partitions.running.items()):
-            with partitions.guarding(place, self._view):
-                running.task.prepare(self._view, place in leaving)
+        partitions.step_all(self._view, lambda place, task: task.prepare(self._view, place in leaving))
         due = {
             place: running
             for place, running in partitions.running.items()
@@ -226,8 +227,8 @@ class _Member:
             if len(times) == times.maxlen and times[-1] - times[0] < self._settings.patience_seconds:
                 raise InputError(f"fenced again and again; do two workers share an --instance? {error}")
 
-    def _tasks(self) -> Iterator[Task]:
-        return (running.task for running in self._partitions.running.values())
+    def _tasks(self) -> list[Task]:
+        return [running.task for running in self._partitions.running.values()]
 
     def _states(self) -> list[PlaceState]:
         partitions = self._partitions

@@ -17,11 +17,9 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from threading import Event
 from typing import NamedTuple
 
@@ -32,7 +30,7 @@ from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.reader import CancelledError, Reader
 from ccrwatch.worker.kafka.view import View
 from ccrwatch.worker.runtime.stage import Bookmark, Place, Task
-from ccrwatch.worker.runtime.stop import Cause, StopError, stopping_on_failure
+from ccrwatch.worker.runtime.stop import Cause, StopError, stop_for
 
 _LOG_LEVELS = {
     Cause.NO_UPDATE: logging.INFO,
@@ -97,13 +95,21 @@ class Partitions:
             result = self._restorer.submit(self._restore, place, cancelled)
             self.restoring[place] = _Restoring(result, cancelled, time.monotonic(), view)
 
-    @contextmanager
-    def guarding(self, place: Place, view: View) -> Iterator[None]:
-        try:
-            with stopping_on_failure(partial(self._stop, place, view)):
-                yield
-        except CancelledError:  # the worker is stopping, and this step was left halfway
+    def fail(self, place: Place, view: View, error: Exception) -> None:
+        """A step that fails halfway leaves a task that must not be used again."""
+        if isinstance(error, CancelledError):  # the worker is stopping
             self._halt(place)
+        elif stop := stop_for(error):
+            self._stop(place, view, stop)
+        else:
+            raise error
+
+    def step_all(self, view: View, step: Callable[[Place, Task], None]) -> None:
+        for place, running in list(self.running.items()):
+            try:
+                step(place, running.task)
+            except Exception as error:
+                self.fail(place, view, error)
 
     def release(self, places: Iterable[Place]) -> None:
         for place in list(places):
@@ -121,15 +127,18 @@ class Partitions:
         for place, restoring in list(self.restoring.items()):
             if not restoring.result.done():
                 continue
-            with self.guarding(place, restoring.view):
+            try:
                 task = restoring.result.result()
                 offset = task.bookmark().offset
                 if not task.is_full:
                     self._seek(place, offset)
-                del self.restoring[place]
-                self.stopped.pop(place, None)
-                self.running[place] = Running(task, self._source(place))
-                started.append((place, offset, time.monotonic() - restoring.since))
+            except Exception as error:
+                self.fail(place, restoring.view, error)
+                continue
+            del self.restoring[place]
+            self.stopped.pop(place, None)
+            self.running[place] = Running(task, self._source(place))
+            started.append((place, offset, time.monotonic() - restoring.since))
         return started
 
     def fetch_for_those_with_room(self) -> None:

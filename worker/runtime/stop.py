@@ -1,7 +1,5 @@
 """Why a partition's task does not run."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 
 from confluent_kafka import KafkaException
@@ -65,20 +63,16 @@ def no_update_error(feeds: Feeds) -> StopError:
     return StopError(Cause.NO_UPDATE, "the learner has not published an update yet", "Waiting for it")
 
 
-@contextmanager
-def stopping_on_failure(stop: Callable[[StopError], None]) -> Iterator[None]:
-    """A step that fails halfway leaves a task that must not be used again."""
-    try:
-        yield
-    except StopError as error:
-        stop(error)
-    except NewerFormatError as error:
-        stop(StopError(Cause.NEWER_FORMAT, str(error), "Deploy the release that wrote it"))
-    except NonFiniteError:
+def stop_for(error: BaseException) -> StopError | None:
+    """What a task's failure means for its partition. None if it must end the worker."""
+    if isinstance(error, StopError):
+        return error
+    if isinstance(error, NewerFormatError):
+        return StopError(Cause.NEWER_FORMAT, str(error), "Deploy the release that wrote it")
+    if isinstance(error, NonFiniteError):
         what = "the model no longer gives finite scores, and none of those was published"
-        stop(StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL --anew{flags}`"))
-    except (KafkaException, TimeoutError, InputError) as error:
-        if is_denied(error):
-            raise
+        return StopError(Cause.NON_FINITE, what, "Run `ccrwatch promote MODEL --anew{flags}`")
+    if isinstance(error, KafkaException | TimeoutError | InputError) and not is_denied(error):
         what = error.args[0].str() if isinstance(error, KafkaException) else str(error)
-        stop(StopError(Cause.UNREACHABLE, what, "Trying again"))
+        return StopError(Cause.UNREACHABLE, what, "Trying again")
+    return None

@@ -10,6 +10,7 @@ from ccrwatch.ingest.times import parse_time_ms
 from ccrwatch.model.scoring.budget import BINS, count_logits, cut_for, flood_cap, logit_at
 from ccrwatch.model.scoring.policy import Policy
 from ccrwatch.model.scoring.scorer import Scorer
+from ccrwatch.model.scoring.stride import horizon_ms
 from ccrwatch.model.scoring.traffic import Rhythm
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.model.scoring.stand_ins import Dictated, batch_of, dictated, drive
@@ -86,6 +87,26 @@ def test_a_flood_is_capped_and_does_not_silence_the_days_after(model, shares):
     assert 100 < a_day[2] <= flood_cap(100) + 6 * (len(shares) - 1)  # the group's cap reaches scorers late
     assert a_day[3] > 30
     assert 70 <= a_day[4:].min() <= a_day[4:].max() <= 140
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_day_keeps_the_budget_while_refits_keep_moving_the_scores(model, seed):
+    days, times_ms, logits = traffic([A_DAY] * 10, seed)
+    moves = np.random.default_rng(seed).normal(0, 0.4, 30).cumsum()
+    a_day = np.bincount(days, alerts_of(model, times_ms, logits + moves.repeat(A_DAY)[::3][: len(logits)]))
+    assert a_day[2:] == pytest.approx(100, rel=0.15)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Amsterdam", "America/Santiago"])
+@pytest.mark.parametrize("date", ["2025-03-29", "2025-04-05", "2025-09-06"])  # their clocks change
+def test_a_backlog_takes_each_day_in_a_few_strides_and_stops_at_midnight(model, zone, date):
+    model = replace(model, policy=Policy(zone=zone))
+    starts_ms = [model.policy.next_day_ms(parse_time_ms(date) - DAY_MS)]
+    for _ in range(16):
+        starts_ms.append(horizon_ms(starts_ms[-1], 0, model) + 1)
+    days, before = (model.policy.days(np.array(starts_ms) - back) for back in (0, 1))
+    assert set(np.unique(days, return_counts=True)[1][:3]) <= {4, 5}
+    assert (before[1:] == days[:-1]).all()
 
 
 def test_tied_scores_keep_to_the_budget(model):

@@ -91,10 +91,10 @@ def test_the_sample_is_small_and_its_weights_stand_for_the_whole_stream(run, bat
     assert weights.sum() == pytest.approx(len(batch), rel=0.1)
 
 
-def test_a_report_from_before_a_promotion_gives_the_new_learner_no_samples(run, batch):
+def test_a_report_from_before_a_promotion_counts_as_traffic_and_not_as_scores(run, batch):
     run.scorer.step(batch)
-    run.trainer.take(run.scorer.report(), is_of_this_model=False)
-    assert run.trainer.learner.samples == []
+    run.trainer.count(run.scorer.report(), is_of_this_model=False)
+    assert run.trainer.budget.period_records == 0
     assert run.trainer.traffic.unmeasured.tolist() == [len(batch)]
 
 

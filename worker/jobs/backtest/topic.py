@@ -18,6 +18,7 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.jit import Ints
 from ccrwatch.ingest.times import format_time
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.records import parse_for, parse_records
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.time_order import NEVER_MS, PartitionClock
@@ -79,7 +80,7 @@ def holds_raw_events(reader: Reader, topic: str, layout: Layout) -> bool:
     spans = {each: span[:_LOOK_BACK_OFFSETS] for each, span in reader.cluster.spans(topic).items()}
     messages = [message for _, some in reader.read(topic, spans) for message in some]
     starts = {(message.value() or b"").lstrip()[:1] for message in messages}
-    return bool(starts & {b"{", b"\0"}) and not parse_records(messages, layout, 0).batch
+    return bool(starts & {b"{", b"\0"}) and not parse_records(Messages.of(messages), layout, 0).batch
 
 
 class TopicStream:
@@ -154,7 +155,7 @@ class TopicStream:
             each: range(kept.start, starts[each])[-_LOOK_BACK_OFFSETS:] for each, kept in self._kept.items()
         }
         for partition, messages in self._reader.read(self.name, before):
-            if (parse_records(messages, self._layout, 0).batch.times_ms >= start_ms).any():
+            if (parse_records(Messages.of(messages), self._layout, 0).batch.times_ms >= start_ms).any():
                 starts[partition] = 0  # these were published ahead of their own time
         return starts
 
@@ -179,8 +180,8 @@ class TopicStream:
                 part.unread = range(0)
 
     def _parse(self, messages: list[Message], features: int) -> Batch:
-        model = self._model
-        parsed = parse_for(model, messages) if model else parse_records(messages, self._layout, features)
+        model, run = self._model, Messages.of(messages)
+        parsed = parse_for(model, run) if model else parse_records(run, self._layout, features)
         self.refused.update(refused.reason for refused in parsed.refused)
         return parsed.batch
 

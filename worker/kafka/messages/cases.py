@@ -17,6 +17,7 @@ from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.times import format_time, parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import headers_of, offset_of, raw_headers_of
 
@@ -71,7 +72,7 @@ def held_record(message: Message, recipe: str) -> HeldRecord:
 
 def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[Case]:
     """One for each message, in order."""
-    parsed = parse_records(messages, layout, features)
+    parsed = parse_records(Messages.of(messages), layout, features)
     rows = {offset: row for row, offset in enumerate(parsed.offsets.tolist())}
     reasons = {offset_of(each.message): each.reason for each in parsed.refused}
     cases = []

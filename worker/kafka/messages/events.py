@@ -17,7 +17,6 @@ from ccrwatch.model.scoring.exchange import Update
 from ccrwatch.model.scoring.reasons import account_of
 from ccrwatch.model.scoring.scorer import Scored
 from ccrwatch.worker.kafka.messages.records import Parsed
-from ccrwatch.worker.kafka.reader import raw_headers_of
 
 Event = dict[str, Any]
 
@@ -73,7 +72,7 @@ def _for_review(row: int, parsed: Parsed, scored: Scored, update: Update) -> Eve
     model, predictor, record = update.model, update.predictor, parsed.batch[row : row + 1]
     account = account_of(record, 0, model, predictor)
     entity, amount = model.entities_in(record).item(), model.amounts_in(record).item()
-    headers = raw_headers_of(parsed.messages[row])
+    headers = {name: column[row] for name, column in parsed.messages.headers.items()}
     return {
         **account._asdict(),
         "value": scored.values.item(row),
@@ -83,7 +82,7 @@ def _for_review(row: int, parsed: Parsed, scored: Scored, update: Update) -> Eve
         "amount": amount if math.isfinite(amount) else None,
         "context": shown_context(headers.get(CONTEXT)),
         "details": headers.get(DETAILS),
-        "record": parsed.messages[row].value(),
+        "record": parsed.messages.value(row),
     }
 
 

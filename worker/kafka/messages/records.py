@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import repeat
-from operator import countOf
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
@@ -15,13 +12,15 @@ from confluent_kafka import Message
 from ccrwatch.ingest.batch import Batch, Details
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import FAULTS, decode, describe_fault
+from ccrwatch.ingest.ccr.stamps import parse_stamps
 from ccrwatch.ingest.context import CONTEXT, DETAILS, Headers
-from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.jit import Bytes, Flags, Ints, kernel
 from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.messages.chunks import CHUNK_BYTES, Outgoing
-from ccrwatch.worker.kafka.reader import HeaderColumns, header_columns, headers_of, offset_of, offsets_of
+from ccrwatch.worker.kafka.messages.columns import RECIPE, Messages
+from ccrwatch.worker.kafka.reader import offset_of
 
 REASONS = ("null", "empty", "truncated", "oversized", "wrong_recipe", *FAULTS.values())
 
@@ -36,39 +35,43 @@ class Refused(NamedTuple):
 
 class Parsed(NamedTuple):
     batch: Batch
-    offsets: Ints
-    messages: list[Message]  # the batch's own
+    messages: Messages  # the batch's own
     refused: list[Refused]  # in order
+
+    @property
+    def offsets(self) -> Ints:
+        return self.messages.offsets
 
     def before(self, offset: int) -> Parsed:
         rows = slice(int(self.offsets.searchsorted(offset)))
         refused = [each for each in self.refused if offset_of(each.message) < offset]
-        return Parsed(self.batch[rows], self.offsets[rows], self.messages[rows], refused)
+        return Parsed(self.batch[rows], self.messages[rows], refused)
 
 
-def peek_times_ms(messages: list[Message], layout: Layout) -> Ints:
+def peek_times_ms(messages: Messages, layout: Layout) -> Ints:
     """Each message's time, with no look at the rest of it; 0 where it has none."""
-    width = layout.prefix_bytes
-    prefixes = np.array(list(map(Message.value, messages)), f"S{width}")
-    batch, faults = decode(prefixes.view(np.uint8).reshape(-1, width), layout, features=0)
-    return np.where(faults == 0, batch.times_ms, 0)
+    if (is_long := messages.sizes >= layout.prefix_bytes).all():
+        return parse_stamps(
+            messages.cut(layout.id_bytes, layout.time_bytes), layout.time_format, layout.zone
+        )[0]
+    times_ms = np.zeros(len(messages), np.int64)
+    times_ms[is_long] = peek_times_ms(messages[is_long], layout)
+    return times_ms
 
 
-def parse_for(model: Model, messages: list[Message]) -> Parsed:
+def parse_for(model: Model, messages: Messages) -> Parsed:
     """With the details that their headers hold, if the model has a use for them or they have any."""
-    columns = header_columns(messages)
-    parsed = _parse(messages, model.layout, model.features, columns)
-    if columns is None or parsed.refused:
-        columns = header_columns(parsed.messages, patiently=True) or {}
-    absent = [None] * len(parsed.messages)
-    contexts = columns.get(CONTEXT, absent)
-    if model.recipe_json and (model.needs_details or DETAILS in columns):
-        details = _headers_of_recipe(model.recipe_json).read(contexts, columns.get(DETAILS, absent))
-    elif CONTEXT in columns:
-        nothing = np.zeros((len(absent), 0))
-        shown = np.fromiter(contexts, np.object_, len(absent))
+    parsed = parse_records(messages, model.layout, model.features)
+    sound = parsed.messages
+    if model.recipe_json and (model.needs_details or DETAILS in sound.headers):
+        details = _headers_of_recipe(model.recipe_json).read(sound.header(CONTEXT), sound.header(DETAILS))
+    elif CONTEXT in sound.headers:
+        nothing = np.zeros((len(sound), 0))
         details = Details(
-            np.full(len(absent), np.nan), nothing.astype(np.uint64), nothing.astype(np.float32), shown
+            np.full(len(sound), np.nan),
+            nothing.astype(np.uint64),
+            nothing.astype(np.float32),
+            sound.header(CONTEXT),
         )
     else:
         return parsed
@@ -80,30 +83,26 @@ def _headers_of_recipe(recipe_json: str) -> Headers:
     return Headers(Recipe.from_json(recipe_json))
 
 
-def parse_records(messages: list[Message], layout: Layout, features: int) -> Parsed:
-    """Messages of one partition, in order."""
-    return _parse(messages, layout, features, header_columns(messages))
-
-
-def _parse(messages: list[Message], layout: Layout, features: int, columns: HeaderColumns | None) -> Parsed:
-    needed = layout.prefix_bytes + features
-    refused = []
-    sizes = set(map(len, messages))
-    if columns is None or not _are_plainly_sound(messages, sizes, layout, needed, columns.get("recipe")):
-        checked = [(message, _refusal(message, layout, needed)) for message in messages]
-        refused = [Refused(message, *refusal) for message, refusal in checked if refusal]
-        messages = [message for message, refusal in checked if not refusal]
-    values = cast(list[bytes], map(Message.value, messages))
-    joined = b"".join(values if sizes == {needed} else [value[:needed] for value in values])
-    rows = np.frombuffer(joined, np.uint8).reshape(len(messages), needed)
+def parse_records(messages: Messages, layout: Layout, features: int) -> Parsed:
+    needed, refused = layout.prefix_bytes + features, []
+    if (is_refused := _doubtful(messages, layout, needed)).any():
+        recipes = messages.header(RECIPE)
+        for row in np.flatnonzero(is_refused).tolist():
+            if refusal := _refusal(messages.value(row), recipes[row], layout, needed):
+                refused.append(Refused(messages.message(row), *refusal))
+            is_refused[row] = bool(refusal)
+        messages = messages[~is_refused]
+    rows = messages.cut(0, needed)
     batch, faults = decode(rows, layout, features)
     if faults.any():
         for row in np.flatnonzero(faults).tolist():
             fault = int(faults[row])
-            refused.append(Refused(messages[row], FAULTS[fault], describe_fault(rows[row], fault, layout)))
+            refused.append(
+                Refused(messages.message(row), FAULTS[fault], describe_fault(rows[row], fault, layout))
+            )
         refused.sort(key=lambda each: offset_of(each.message))
-        batch, messages = batch[faults == 0], [messages[row] for row in np.flatnonzero(faults == 0)]
-    return Parsed(batch, offsets_of(messages), messages, refused)
+        batch, messages = batch[faults == 0], messages[faults == 0]
+    return Parsed(batch, messages, refused)
 
 
 def _longest(layout: Layout) -> int:
@@ -111,38 +110,50 @@ def _longest(layout: Layout) -> int:
     return layout.record_bytes + max(Layout.slots - layout.slots, 0)
 
 
-def _are_plainly_sound(
-    messages: list[Message],
-    sizes: set[int],
-    layout: Layout,
-    needed: int,
-    recipes: Sequence[bytes | None] | None,
-) -> bool:
-    """A quick look that runs no Python per message. False only means "look at each"."""
-    if not messages or min(sizes) < needed or max(sizes) > _longest(layout):
-        return False
-    if (recipes and countOf(recipes, recipes[0]) < len(recipes)) or _refusal(messages[0], layout, needed):
-        return False
-    spare = max(sizes) - layout.prefix_bytes - layout.slots
-    if spare <= 0 or recipes:
-        return True
-    # The first is sound, and so is any of its size that ends alike.
-    values, ending = cast(list[bytes], map(Message.value, messages)), (messages[0].value() or b"")[-spare:]
-    return len(sizes) == 1 and all(map(bytes.endswith, values, repeat(ending)))
+def _doubtful(messages: Messages, layout: Layout, needed: int) -> Flags:
+    """A quick look that runs no Python per message. The others are surely of the right size and recipe."""
+    sizes, filled = messages.sizes, layout.prefix_bytes + layout.slots
+    is_doubtful = (sizes < needed) | (sizes > _longest(layout))
+    recipes = messages.header(RECIPE).tolist()
+    if recipes.count(own := layout.recipe.encode()) == len(recipes):
+        return is_doubtful
+    if RECIPE in messages.headers:
+        is_doubtful |= [each not in (None, own) for each in recipes]
+    if sizes.max() > filled:
+        terminator = np.frombuffer(layout.terminator.encode(), np.uint8)
+        is_doubtful |= _go_on(messages.data, messages.starts + filled, messages.starts + sizes, terminator)
+    return is_doubtful
 
 
-def _refusal(message: Message, layout: Layout, needed: int) -> tuple[str, str] | None:
-    recipe, value = headers_of(message).get("recipe"), message.value()
-    if recipe not in (None, layout.recipe):
-        return "wrong_recipe", f"binned by recipe {str(recipe)[:200]!r}, and the model's is {layout.recipe!r}"
+@kernel
+def _go_on(data: Bytes, starts: Ints, stops: Ints, terminator: Bytes) -> Flags:
+    """Whether each span holds anything but zeros and a terminator."""
+    goes_on = np.zeros(len(starts), np.bool_)
+    for row in range(len(starts)):
+        span = data[starts[row] : stops[row]]
+        ends = len(span) >= len(terminator)
+        for place in range(len(terminator) * ends):
+            ends &= span[len(span) - len(terminator) + place] == terminator[place]
+        bits = np.uint8(0)
+        for place in range(len(span) - len(terminator) * ends):
+            bits |= span[place]
+        goes_on[row] = bits != 0
+    return goes_on
+
+
+def _refusal(
+    value: bytes | None, recipe: bytes | None, layout: Layout, needed: int
+) -> tuple[str, str] | None:
+    if recipe is not None and (name := recipe.decode(errors="replace")) != layout.recipe:
+        return "wrong_recipe", f"binned by recipe {name[:200]!r}, and the model's is {layout.recipe!r}"
     if value is None:
         return "null", "the message has no value"
-    if len(message) == 0:
+    if not value:
         return "empty", "the message has no bytes"
-    if len(message) < needed:
-        return "truncated", f"{len(message):,} bytes, and the model needs {needed:,}"
-    if len(message) > _longest(layout):
-        return "oversized", f"{len(message):,} bytes, and a record has at most {_longest(layout):,}"
+    if len(value) < needed:
+        return "truncated", f"{len(value):,} bytes, and the model needs {needed:,}"
+    if len(value) > _longest(layout):
+        return "oversized", f"{len(value):,} bytes, and a record has at most {_longest(layout):,}"
     # Not the model's features: it lacks the recipe's last ones if its history never filled them.
     if recipe is None and (slots := _slots_filled(value, layout)) > layout.slots:
         return "wrong_recipe", f"a code in slot {slots:,}, and the model's recipe has {layout.slots:,} slots"

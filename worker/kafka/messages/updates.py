@@ -32,6 +32,7 @@ class Heartbeat(NamedTuple):
     """The latest update still stands. No score depends on this."""
 
     clock_ms: int  # all that happened before this event time has been learned
+    horizon_ms: int  # a backlog may be scored up to this one
 
     def message(self) -> Outgoing:
         return Outgoing(HEARTBEAT_KEY, msgpack.packb(self._asdict()), {})

@@ -21,6 +21,7 @@ from ccrwatch.ingest.recipe.encoder import Encoder
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.delimited import PLACE
 from ccrwatch.model.scoring.fitted import Model
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 from ccrwatch.worker.kafka.messages.instructions import EventSource
 from ccrwatch.worker.kafka.messages.records import Refused
 from ccrwatch.worker.runtime.stage import Bulk
@@ -96,7 +97,7 @@ class RecordMaker:
         rows = encode(batch, self.model.layout)
         values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
         headers = zip(
-            repeat(("recipe", self.model.layout.recipe)),
+            repeat((RECIPE, self.model.layout.recipe.encode())),
             zip(repeat(CONTEXT), batch.details.contexts.tolist(), strict=False),
             zip(repeat(DETAILS), self.headers.write(batch.details), strict=False),
             strict=False,

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ccrwatch.ingest.batch import HOUR_MS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.verdict import Finding
 from ccrwatch.model.core.arithmetic import sigmoid
-from ccrwatch.model.scoring.exchange import STRIDE_MS
+from ccrwatch.model.core.learner import Samples
 from ccrwatch.model.scoring.fitted import gives_finite_scores
+from ccrwatch.model.scoring.scorer import joined_samples
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Promotion
@@ -33,6 +35,7 @@ from ccrwatch.worker.stages.learner.verdicts import WaitingVerdicts
 
 _SLICE_S = 0.05  # the worker's scorers wait this long, and for one slice of the learner's own work
 _REPORTS_A_POLL = 64
+_LEAP_MS = 6 * HOUR_MS
 _log = logging.getLogger("ccrwatch")
 
 
@@ -131,6 +134,7 @@ class Learning:
         position, topic = self.position, self._cluster.topics.samples
         self._samples = self._samples or Tail(self._cluster.settings, topic, position.samples_offset)
         while messages := self._samples.poll(_REPORTS_A_POLL):
+            samples = []
             for message in messages:
                 if message.key() == SNAPSHOT_REQUEST.key:
                     self.wants_snapshot = True
@@ -138,9 +142,10 @@ class Learning:
                 if (message.key() == shadow.REPORT_KEY) != self._is_shadow:
                     continue
                 try:
-                    self._take_report(message.value())
+                    samples += self._take_report(message.value())
                 except InputError as error:
                     _log.error(f"skipping {topic} offset {offset_of(message)}: {error}")
+            self.trainer.observe(joined_samples(samples, self.trainer.model.features))
             self.unsaved_messages += len(messages)
             self._backlog.note_progress()
             if time.monotonic() > deadline:
@@ -148,7 +153,8 @@ class Learning:
         position.samples_offset = self._samples.next_offset
         return not messages
 
-    def _take_report(self, value: bytes | None) -> None:
+    def _take_report(self, value: bytes | None) -> list[Samples]:
+        """Returns its samples, since many reports' are learned as quickly as one's."""
         parsed, position = parse_report(value), self.position
         report = parsed.report
         is_own = position.role_since <= parsed.model_position <= position.model_position
@@ -156,15 +162,16 @@ class Learning:
             raise InputError("its samples have other features than the model")
         if parsed.model_position != position.model_position:  # another policy ranked its records
             report = report._replace(bins=report.bins[:0], counts=report.counts[:0], over_threshold=0)
-        self.trainer.take(report, is_own)
+        self.trainer.count(report, is_own)
         position.records += report.records.item()
         self._backlog.note(parsed)
+        return [report.samples] if is_own else []
 
     def _move_clock(self, view: View) -> None:
         trainer, clock, ends = self.trainer, self.trainer.clock, self._input_ends
         ends |= {each: end for each, end in view.ends["transactions"].items() if end > ends.get(each, 0)}
         behind = self._backlog.partitions(ends, trainer.update)
-        if clock.active_ms > clock.now_ms + STRIDE_MS and not clock.behind:
+        if clock.active_ms > clock.now_ms + _LEAP_MS and not clock.behind:
             # Time leaps. A backlog may have just arrived, of which the quickest partition is already through.
             ends |= self._cluster.ends(self._cluster.topics.transactions, range(view.partitions))
             behind = self._backlog.partitions(ends, trainer.update)
@@ -172,7 +179,7 @@ class Learning:
         if behind:
             slowest_ms = clock.reported_ms[behind].min()
             self._backlog.give_up_on(
-                [each for each in behind if clock.reported_ms[each] <= slowest_ms + STRIDE_MS]
+                [each for each in behind if clock.reported_ms[each] <= slowest_ms + _LEAP_MS]
             )
 
     def _read_verdicts(self, view: View) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ccrwatch.model.scoring.exchange import NonFiniteError, Update
+from ccrwatch.model.scoring.stride import horizon_ms
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Lineup, Promotion
@@ -90,7 +91,7 @@ class LearnerTask(Task):
         if is_publishing:
             self._publish()
         if is_publishing or is_awaited or now - self._beat_at >= _HEARTBEAT_S:
-            self.outbox.add(self._topics.updates, 0, [Heartbeat(self._learned_until_ms).message()])
+            self.outbox.add(self._topics.updates, 0, [self._heartbeat().message()])
             self._announced_ms, self._beat_at = self._learned_until_ms, now
         self.must_restore = self._needs_heir
 
@@ -142,6 +143,13 @@ class LearnerTask(Task):
         how = "goes on with" if is_kept or heir else "now starts from"
         _log.info(f"the learner {how} model {promotion.model.id}")
 
+    def _heartbeat(self) -> Heartbeat:
+        until_ms, trainer = self._learned_until_ms, self._live.trainer
+        if until_ms == UNKNOWN_MS:
+            return Heartbeat(until_ms, until_ms)
+        since_ms = until_ms if trainer.learning_since_ms == UNKNOWN_MS else trainer.learning_since_ms
+        return Heartbeat(until_ms, horizon_ms(until_ms, since_ms, trainer.model))
+
     def _save(self) -> None:
         snapshots = [message for each in self._learnings for message in each.snapshot()]
         self.outbox.add(self._topics.learner, 0, self._retired + snapshots)
@@ -170,7 +178,7 @@ class LearnerTask(Task):
             for position, each in learnings.items()
             if each.trainer.update is not (last := self._published[position])
         ]
-        if not changed or (self._live.trainer.clock.behind and not at_once and age_s < _HEARTBEAT_S):
+        if not changed:
             return False
         is_news = any(each.has_learned or _differ(last, each.trainer.update) for each, last in changed)
         return at_once or age_s >= (_NEWS_S if is_news else _DRIFT_S)

@@ -9,11 +9,10 @@ import numpy as np
 from confluent_kafka import Message
 
 from ccrwatch.ingest.jit import Ints
-from ccrwatch.model.scoring.exchange import STRIDE_MS
 from ccrwatch.model.scoring.traffic import UNKNOWN_MS
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.messages.chunks import assemble
-from ccrwatch.worker.kafka.messages.updates import HEARTBEAT_KEY, PublishedUpdate, parse_heartbeat
+from ccrwatch.worker.kafka.messages.updates import HEARTBEAT_KEY, Heartbeat, PublishedUpdate, parse_heartbeat
 from ccrwatch.worker.kafka.reader import offset_of
 from ccrwatch.worker.kafka.tail import Tail
 from ccrwatch.worker.kafka.update_log import UpdateLog
@@ -34,7 +33,7 @@ class Following:
         self._updates: UpdateLog | None = None
         self._chunks: list[Message] = []  # of an update whose last chunk has not come
         self._by_recipe: dict[str, PublishedUpdate | None] = {}  # as looked up under the latest model
-        self._learned_until_ms = UNKNOWN_MS
+        self._beat = Heartbeat(UNKNOWN_MS, UNKNOWN_MS)
         self._waiting_since: float | None = None
         self._has_given_up = False
 
@@ -59,7 +58,7 @@ class Following:
     @property
     def horizon_ms(self) -> int:
         """The event time up to which a backlog may be scored."""
-        return -UNKNOWN_MS if self._has_given_up else self._learned_until_ms + STRIDE_MS
+        return -UNKNOWN_MS if self._has_given_up else self._beat.horizon_ms
 
     def first_too_early(self, times_ms: Ints) -> int | None:
         """The first record of a backlog that must wait. A stray timestamp does not count."""
@@ -88,8 +87,8 @@ class Following:
             self.heard_ms = message.timestamp()[1]
             if message.key() != HEARTBEAT_KEY:
                 self._chunks.append(message)
-            elif (beat := parse_heartbeat(message)) and beat.clock_ms != self._learned_until_ms:
-                self._learned_until_ms, self._waiting_since, self._has_given_up = beat.clock_ms, None, False
+            elif (beat := parse_heartbeat(message)) and beat != self._beat:
+                self._beat, self._waiting_since, self._has_given_up = beat, None, False
         wholes = list(assemble(self._chunks))
         unfinished = wholes[-1].position if wholes and wholes[-1].content is None else None
         self._chunks = [

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 from collections import deque
+from typing import NamedTuple
 
+import numpy as np
 from confluent_kafka import Message
 
+from ccrwatch.ingest.batch import DAY_MS
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.model.scoring.exchange import BACKLOG_DAYS, BACKLOG_RECORDS
 from ccrwatch.worker.kafka.clients import partition_fetch_bytes
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.records import peek_times_ms
-from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, new_ones, offset_of
+from ccrwatch.worker.kafka.reader import new_ones
 from ccrwatch.worker.stages.scorer.following import Following
 from ccrwatch.worker.stages.scorer.scoring import Scoring
 
-_MOST_FETCHES = 3
-_BYTES_BESIDE_VALUE = 300  # of a message in memory
-_WORTH_SCORING = MESSAGES_A_CALL * 3 // 4  # a batch costs about as much as a hundred of its records
+_MOST_FETCHES = 8  # more than the client can have in hand, or pausing one partition would overfill the rest
+_BYTES_BESIDE_VALUE = 400  # of a message in memory, with a record's headers
+_WORTH_SCORING_BYTES = 750_000  # a batch costs about as much as a hundred of its records
+
+
+class _Run(NamedTuple):
+    messages: Messages
+    times_ms: Ints
+    size_bytes: int
+
+    @staticmethod
+    def of(messages: Messages, times_ms: Ints) -> _Run:
+        return _Run(messages, times_ms, int(messages.sizes.sum()) + len(messages) * _BYTES_BESIDE_VALUE)
 
 
 class Intake:
@@ -24,46 +40,68 @@ class Intake:
         self.waiting_at_ms: int | None = None  # the time of the record that waits for the learner
         self._scoring, self._following = scoring, following
         self._most_bytes = _MOST_FETCHES * partition_fetch_bytes(partitions)
-        self._runs: deque[list[Message]] = deque()
-        self._messages = self._bytes = 0
+        self._runs: deque[_Run] = deque()
+        self._bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._runs)
 
     def add(self, messages: list[Message], end: int) -> None:
         if messages := new_ones(messages, self.next_offset):
-            self._runs.append(messages)
-            self._count(messages, 1)
-            self.next_offset = offset_of(messages[-1]) + 1
+            self._runs.append(run := self._run_of(Messages.of(messages)))
+            self._count(run.size_bytes)
+            self.next_offset = run.messages.offsets.item(-1) + 1
+            self.is_behind |= _spans_a_backlog(run.times_ms)
         self._end = max(end, self.next_offset)
 
-    def take(self, is_urgent: bool) -> list[Message]:
+    def take(self, is_urgent: bool) -> Messages | None:
         """The next messages that may be scored. Unless it is urgent, a few wait for more."""
-        if self.waiting_at_ms is not None and self.waiting_at_ms > self._following.horizon_ms:
-            return []
+        horizon_ms, runs = self._following.horizon_ms, self._runs
+        if self.waiting_at_ms is not None and self.waiting_at_ms > horizon_ms:
+            return None
         self.waiting_at_ms = None
         lag, backlog = self._end - self._scoring.position.next_offset, self._scoring.backlog_records
-        self.is_behind = lag > backlog or (self.is_behind and (bool(self) or lag > backlog / 16))
-        if self._messages < (1 if is_urgent or self.is_full else _WORTH_SCORING):
-            return []
-        messages: list[Message] = []
-        while self._runs and len(messages) < _WORTH_SCORING:
-            self._count(self._runs[0], -1)
-            messages += self._runs.popleft()
-        layout = self._scoring.model.layout
-        if self.is_behind and peek_times_ms(messages[-1:], layout)[0] > self._following.horizon_ms:
-            times_ms = peek_times_ms(messages, layout)
-            if (row := self._following.first_too_early(times_ms)) is not None:
-                self.waiting_at_ms = times_ms.item(row)
-                self.put_back(messages[row:])
-                return messages[:row]
-        return messages
+        self.is_behind = lag > backlog or (self.is_behind and (bool(runs) or lag > backlog / 16))
+        if not runs:
+            return None
+        may_wait = self.is_behind and runs[-1].times_ms[-1] > horizon_ms
+        if not (is_urgent or may_wait or self.is_full or self._bytes >= _WORTH_SCORING_BYTES):
+            return None
+        taken, size_bytes = [], 0
+        while runs and size_bytes < _WORTH_SCORING_BYTES:
+            taken.append(runs.popleft())
+            size_bytes += taken[-1].size_bytes
+        self._count(-size_bytes)
+        parts, times_ms = [run.messages for run in taken], np.concatenate([run.times_ms for run in taken])
+        if (row := self._following.first_too_early(times_ms) if may_wait else None) is None:
+            return Messages.join(parts)
+        self.waiting_at_ms, stop = times_ms.item(row), len(times_ms)
+        while stop > row:
+            run = taken.pop()
+            kept = max(row - (stop := stop - len(run.messages)), 0)
+            self._push_front(_Run.of(run.messages[kept:], run.times_ms[kept:]))
+            parts[len(taken) :] = [run.messages[:kept]] if kept else []
+        return Messages.join(parts) if parts else None
 
-    def put_back(self, messages: list[Message]) -> None:
-        self._runs.appendleft(messages)
-        self._count(messages, 1)
+    def put_back(self, messages: Messages) -> None:
+        self._push_front(self._run_of(messages))
 
-    def _count(self, messages: list[Message], sign: int) -> None:
-        self._messages += sign * len(messages)
-        self._bytes += sign * len(messages) * (len(messages[0]) + _BYTES_BESIDE_VALUE)
-        self.is_full = self._bytes > self._most_bytes // (2 if self.is_full else 1)
+    def _run_of(self, messages: Messages) -> _Run:
+        return _Run.of(messages, peek_times_ms(messages, self._scoring.model.layout))
+
+    def _push_front(self, run: _Run) -> None:
+        self._runs.appendleft(run)
+        self._count(run.size_bytes)
+
+    def _count(self, size_bytes: int) -> None:
+        self._bytes += size_bytes
+        self.is_full = self._bytes > self._most_bytes * (0.75 if self.is_full else 1)
+
+
+def _spans_a_backlog(times_ms: Ints) -> bool:
+    """A count tells nothing while the traffic is far thinner than the learner thinks."""
+    if len(times_ms) < BACKLOG_RECORDS:
+        return False
+    ends = times_ms[: BACKLOG_RECORDS // 2], times_ms[-BACKLOG_RECORDS // 2 :]
+    first_ms, last_ms = (sorted(end.tolist())[len(end) // 2] for end in ends)
+    return bool(first_ms and last_ms - first_ms > BACKLOG_DAYS * DAY_MS)

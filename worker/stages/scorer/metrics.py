@@ -58,7 +58,7 @@ class Tally:
             if policy.rules:
                 named = scored.ruling.rule[scored.alerts | scored.held].tolist()
                 self.rules.update(filter(None, map(policy.rule_name, named)))
-            self.last_published_ms = parsed.messages[-1].timestamp()[1]
+            self.last_published_ms = parsed.messages.published_ms
             if len(self.sample) < _SAMPLED_BATCHES:
                 self.sample.append(parsed.batch.codes[:: 1 + len(parsed.batch) // _SAMPLED_A_BATCH].copy())
 

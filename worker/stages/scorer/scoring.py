@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.scorer import Scored, Scorer
+from ccrwatch.worker.kafka.messages.columns import Messages
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
 from ccrwatch.worker.kafka.messages.records import Parsed, parse_for
 from ccrwatch.worker.kafka.messages.updates import PublishedUpdate
@@ -41,7 +42,7 @@ class Scoring:
     def backlog_records(self) -> float:
         return self.scorer.update.backlog_records(self.partition)
 
-    def parse(self, messages: list[Message]) -> Parsed:
+    def parse(self, messages: Messages) -> Parsed:
         return parse_for(self.model, messages)
 
     def score(self, parsed: Parsed) -> Scored:
@@ -77,7 +78,7 @@ class JournalReplay:
         feeds, scoring = self._updates.feeds, self.scoring
         for _, messages in feeds.reader.read(feeds.topics.transactions, {scoring.partition: span}):
             for run in self._between_entries(messages):
-                parsed = scoring.parse(run)
+                parsed = scoring.parse(Messages.of(run))
                 scored = scoring.score(parsed)
                 scoring.scorer.report()  # the learner has had it
                 if on_scored:

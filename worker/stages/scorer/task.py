@@ -48,11 +48,8 @@ class ScorerTask(Task):
         self._position, self._partition = scoring.position, scoring.partition
         self._settings, self._topics = settings, settings.topics
         self._following, self._metrics = following, metrics
-        self.outbox, self._tally, self._intake = (
-            Outbox(),
-            Tally(),
-            Intake(scoring, following, view.partitions),
-        )
+        self.outbox, self._tally = Outbox(), Tally()
+        self._intake = Intake(scoring, following, view.partitions)
         self._shadow: ShadowScoring | None = None
         self._reported: tuple[int, bool, int | None] | None = None
         self._bookmarked: tuple[Checkpoint, Bookmark] | None = None
@@ -79,7 +76,10 @@ class ScorerTask(Task):
             self._take_update(latest)
         if self._shadow or self._following.shadow:
             self._take_shadow(self._following.shadow)
-        if self._intake.waiting_at_ms is not None:
+        if (
+            self._intake.waiting_at_ms is not None
+            and self._intake.waiting_at_ms <= self._following.horizon_ms
+        ):
             self._score_intake(is_urgent=False)
 
     def prepare(self, view: View, is_leaving: bool) -> None:
@@ -142,7 +142,7 @@ class ScorerTask(Task):
         while not self.must_restore and (messages := intake.take(is_urgent)):
             parsed = self._scoring.parse(messages)
             if other_recipe := self._first_of_another_recipe(parsed):
-                intake.put_back([each for each in messages if offset_of(each) >= other_recipe[0]])
+                intake.put_back(messages[messages.offsets >= other_recipe[0]])
                 parsed = parsed.before(other_recipe[0])
             if (last := self._end_of_a_long_dead_run(parsed)) is not None:
                 parsed, self.must_restore = parsed.before(last + 1), True
@@ -186,10 +186,8 @@ class ScorerTask(Task):
 
     def _report_of(self, scoring: Scoring | ShadowScoring) -> list[Outgoing]:
         report = scoring.scorer.report()
-        if (
-            waiting_at_ms := self._intake.waiting_at_ms
-        ) is not None:  # or a gap in time would leave both sides waiting
-            report = report._replace(clock_ms=waiting_at_ms)
+        if self._intake.waiting_at_ms is not None:  # or a gap in time would leave both sides waiting
+            report = report._replace(clock_ms=self._intake.waiting_at_ms)
         place = self._partition, self._position.next_offset, self._intake.is_behind, scoring.model_position
         return PartitionReport(*place, report).messages()
 
