@@ -8,6 +8,7 @@ import polars as pl
 
 from tests.commands import ccrwatch
 
+ENTITIES = ("card", "terminal")
 RULES = """
 [lists]
 stolen = "stolen.txt"
@@ -27,40 +28,38 @@ never = "amount <= 9.99 and channel == 'online'"
 
 
 @dataclass(eq=False)
-class Payments:
+class SimulatedPayments:
     folder: Path
 
+    @classmethod
+    def of(cls, folder, *options):
+        ccrwatch("simulate", "-o", folder, *options)
+        return cls(folder / "raw")
+
+    table = property(lambda self: self.folder / "payments.csv")
+    labels = property(lambda self: self.folder / "labels.csv")
+    past = property(lambda self: [self.folder / "history.csv", "--labels", self.labels])
+
+    def fit(self, name, *entities, alerts_per_day=20):
+        model = self.folder / name
+        recipe, roles = model.with_suffix(".json"), ["--id", "id", "--time", "time", "--amount", "amount"]
+        ccrwatch("recipe", *self.past, *roles, *(f"--entity={each}" for each in entities), "-o", recipe)
+        ccrwatch("fit", *self.past, "--recipe", recipe, "--alerts-per-day", alerts_per_day, "-o", model)
+        return model
+
+
+class Payments(SimulatedPayments):
     @staticmethod
     def simulate(folder):
-        ccrwatch(
-            "simulate", "-o", folder, "--records", 12_000, "--features", 1, "--days", 16, "--case-rate", 0.03
-        )
-        made = Payments(folder / "raw")
-        history = [made.folder / "history.csv", "--labels", made.labels]
-        roles = [
-            "--id",
-            "id",
-            "--time",
-            "time",
-            "--entity",
-            "card",
-            "--entity",
-            "terminal",
-            "--amount",
-            "amount",
-        ]
-        ccrwatch("recipe", *history, *roles, "-o", made.folder / "recipe.json")
-        ccrwatch(
-            "fit", *history, "--recipe", made.folder / "recipe.json", "--alerts-per-day", 6, "-o", made.model
-        )
+        made = Payments.of(folder, "--records", 12_000, "--features", 1, "--days", 16, "--case-rate", 0.03)
+        made.fit(made.model.name, *ENTITIES, alerts_per_day=6)
         (made.folder / "stolen.txt").write_text("\n".join(made.stolen))
         made.rules.write_text(RULES)
         return made
 
-    table = property(lambda self: self.folder / "payments.csv")
-    labels = property(lambda self: self.folder / "labels.csv")
     truth = property(lambda self: self.folder / "truth.csv")
     model = property(lambda self: self.folder / "payments.model")
+    recipe = property(lambda self: self.model.with_suffix(".json"))
     rules = property(lambda self: self.folder / "rules.toml")
 
     @cached_property

@@ -78,7 +78,7 @@ def start(group: Deployment, folder: Path, partitions: int, warm: bool = True) -
 
 
 def our_rate(bootstrap: str, folder: Path) -> Rate:
-    """To the last event, since the history runs ahead of the scorer and would leave its work out of a part."""
+    """To the last event. The history runs ahead of the scorer, so a part would leave out some of its work."""
     with topics(bootstrap, folder) as group:
         windows.fill(group, live_payments(PAYMENTS), topic := start(group, folder, 1))
         worker = start_worker(group)
@@ -97,9 +97,11 @@ def our_rate(bootstrap: str, folder: Path) -> Rate:
 
 
 def relay_rate(bootstrap: str, folder: Path, records: str) -> Rate:
-    with peer_topics(bootstrap, folder, live_payments(PAYMENTS)) as group:
-        with peer(RELAY, group, 0, group.topics.samples, records) as process:
-            return rate(group, [process], PAYMENTS)
+    with (
+        peer_topics(bootstrap, folder, live_payments(PAYMENTS)) as group,
+        peer(RELAY, group, 0, group.topics.samples, records) as process,
+    ):
+        return rate(group, [process], PAYMENTS)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from tests.kafka.broker import Broker
 from tests.kafka.deployment import Deployment, wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import Traffic
-from tests.kafka.raw import Payments, init_with_events
+from tests.kafka.raw import RawPayments, init_with_events
 
 PARTITIONS, RAW_PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 3, 2, 100, 20
 SINGLE_STAGES = {"learner": "updates", "history": "history"}  # and a topic that only each one writes
@@ -155,7 +155,7 @@ def main():
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="ccrwatch-chaos-") as scratch, Broker(3) as broker:
         records = 2 * (arguments.faults + 20) * SECONDS_A_FAULT * RECORDS_A_SECOND
-        payments = Payments.simulate(Path(scratch), records, arguments.seed)
+        payments = RawPayments.simulate(Path(scratch), records, arguments.seed)
         with closing(Deployment(broker.bootstrap, Path(scratch))) as deployment:
             topic = init_with_events(deployment, RAW_PARTITIONS, "--partitions", PARTITIONS)
             deployment.ccrwatch("promote", payments.model)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.kafka.broker import Broker, BrokerUnavailableError, kafka_jars
 from tests.kafka.deployment import Deployment
-from tests.kafka.raw import Payments, init_with_events
+from tests.kafka.raw import RawPayments, init_with_events
 from tests.kafka.registry import SchemaRegistry, registry_jar
 
 
@@ -60,7 +60,7 @@ def deploy(bootstrap, tmp_path):
 
 @pytest.fixture(scope="session")
 def payments(tmp_path_factory):
-    return Payments.simulate(tmp_path_factory.mktemp("payments"), 12_000)
+    return RawPayments.simulate(tmp_path_factory.mktemp("payments"), 12_000)
 
 
 @pytest.fixture

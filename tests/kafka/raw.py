@@ -2,36 +2,20 @@
 
 import csv
 import json
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import polars as pl
 
 from tests.commands import ccrwatch
 from tests.kafka.faults.actions import create_topic
+from tests.payments import ENTITIES, SimulatedPayments
 
-ENTITIES = ("card", "terminal")
 
-
-@dataclass(eq=False)
-class Payments:
-    folder: Path
-
+class RawPayments(SimulatedPayments):
     @staticmethod
     def simulate(folder, records, seed=0):
         size = ["--records", records, "--features", 5, "--days", 20]
-        ccrwatch("simulate", "-o", folder, *size, "--case-rate", 0.02, "--seed", seed)
-        return Payments(folder / "raw")
-
-    labels = property(lambda self: self.folder / "labels.csv")
-    past = property(lambda self: [self.folder / "history.csv", "--labels", self.labels])
-
-    def fit(self, name, *entities):
-        recipe, roles = self.folder / f"{name}.json", ["--id", "id", "--time", "time", "--amount", "amount"]
-        ccrwatch("recipe", *self.past, *roles, *(f"--entity={each}" for each in entities), "-o", recipe)
-        ccrwatch("fit", *self.past, "--recipe", recipe, "--alerts-per-day", 20, "-o", self.folder / name)
-        return self.folder / name
+        return RawPayments.of(folder, *size, "--case-rate", 0.02, "--seed", seed)
 
     @cached_property
     def model(self):
@@ -46,7 +30,7 @@ class Payments:
 
     def backtest(self):
         """The frozen model's scores, by id."""
-        scores, table = self.folder / "scores.csv", [self.folder / "payments.csv", "--labels", self.labels]
+        scores, table = self.folder / "scores.csv", [self.table, "--labels", self.labels]
         ccrwatch("backtest", *table, "--model", self.model, "--frozen", "--scores", scores)
         with scores.open() as stream:
             return {row["id"]: float(row["score"]) for row in csv.DictReader(stream)}

@@ -87,7 +87,7 @@ def test_the_audit_finds_an_event_with_another_repeat_or_rule(deploy, bank):
 
 def test_rules_on_real_values_are_not_promoted_over_records_that_carry_none(deploy, card_payments, tmp_path):
     deployment, records = deploy(1, card_payments.model), tmp_path / "records.ccr"
-    ccrwatch("encode", card_payments.table, "--recipe", card_payments.folder / "recipe.json", "-o", records)
+    ccrwatch("encode", card_payments.table, "--recipe", card_payments.recipe, "-o", records)
     deployment.ccrwatch("publish", records, "--to", "1%")
     done = deployment.ccrwatch("promote", card_payments.model, "--rules", card_payments.rules, fails=True)
     assert "carry none" in done.stderr

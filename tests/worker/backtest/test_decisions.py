@@ -110,7 +110,7 @@ def test_an_unknown_column_is_refused_with_its_line(card_payments, tmp_path):
 
 def test_rules_on_real_values_refuse_records_that_have_none(card_payments, tmp_path):
     records = tmp_path / "payments.ccr"
-    ccrwatch("encode", card_payments.table, "--recipe", card_payments.folder / "recipe.json", "-o", records)
+    ccrwatch("encode", card_payments.table, "--recipe", card_payments.recipe, "-o", records)
     said = ccrwatch(
         "backtest", records, "--model", card_payments.model, "--rules", card_payments.rules, fails=True
     ).stderr

@@ -105,7 +105,7 @@ def from_payments(release):
 
 def store_payments(release, payments):
     past = [payments.folder / "history.csv", "--labels", payments.labels, "--to", "60%"]
-    flags = ["--recipe", payments.folder / "recipe.json", "--rules", payments.rules, "--rank", "loss"]
+    flags = ["--recipe", payments.recipe, "--rules", payments.rules, "--rank", "loss"]
     commands.ccrwatch("fit", *past, *flags, "-o", release / "payments.model")
     history, cases = History(read_model(release / "payments.model").recipe.history), events(0, 20)
     history.update(events(0, 300))
