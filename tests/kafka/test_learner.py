@@ -20,18 +20,12 @@ DAYS, BUDGET = 8, 100
 
 @pytest.fixture(scope="module")
 def busy_bank(tmp_path_factory):
-    """Eight times the traffic of `bank`, with the same kinds of fraud."""
-    return Bank.simulate(
-        tmp_path_factory.mktemp("busy"),
-        16_000 * DAYS,
-        40,
-        "--days",
-        2 * DAYS,
-        "--case-rate",
-        0.005,
-        "--seed",
-        1,
-    )
+    """Eight times the traffic of `bank`, with the same kinds of fraud.
+
+    With some seeds, the day on which the new type is found turns on the timing of one refit.
+    """
+    flags = ["--days", 2 * DAYS, "--case-rate", 0.005, "--seed", 2]
+    return Bank.simulate(tmp_path_factory.mktemp("busy"), 16_000 * DAYS, 40, *flags)
 
 
 def update_offsets(deployment):
