@@ -64,6 +64,7 @@ def test_prometheus_gets_data_for_every_query_of_the_dashboard_and_the_rules(
     wait_for(lambda: sorted(worker.owns() for worker in workers) == [1, 2], "both")
     workers += [fed.start(), unwarmed.start()]
     with scraping([worker.url for worker in workers], tmp_path) as query:
+        wait_for(lambda: len(query("up == 1")) == len(workers), "a first scrape, or no rate would show")
         send(fed, topic, payments.live[:100])
         for start in range(0, 6000, 100):  # small batches, since only a few rows of each are sampled
             deployment.produce(source, bank.messages(start, start + 100))
