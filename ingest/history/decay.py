@@ -4,31 +4,35 @@ At a steady pace such a counter equals the count in a window of that span. It ne
 events, and a late event simply enters with the weight that it would have by now.
 """
 
+from functools import cache
+
 import numpy as np
 
 from ccrwatch.ingest.arithmetic import exp
 from ccrwatch.ingest.history.clock import DAY_S, HOUR_S
-from ccrwatch.ingest.jit import Floats, inner_kernel, kernel
+from ccrwatch.ingest.jit import Floats, inner_kernel
 
 SPANS_S = (600, HOUR_S, DAY_S, 7 * DAY_S, 30 * DAY_S)
 TEN_MINUTES, HOUR, DAY, WEEK, MONTH = range(len(SPANS_S))
 
 _SPANS = len(SPANS_S)
+_LAST_SPAN = 28  # after so many, a weight is under 1e-12
 _DIGIT_BITS, _DIGITS = 9, 3
 _BASE = 1 << _DIGIT_BITS
 _LONGEST_S = _BASE**_DIGITS - 1  # four years
 
 
-@kernel
+@cache
 def weight_table() -> Floats:
     """By a digit's place, its value, and the span. Three look-ups are several times faster than `exp`."""
-    weights = np.zeros(_DIGITS * _BASE * _SPANS)
-    for entry in range(_DIGITS * _BASE):
-        age_s = entry % _BASE * _BASE ** (entry // _BASE)
-        for span in range(_SPANS):
-            if age_s < 28 * SPANS_S[span]:  # else under 1e-12
-                weights[entry * _SPANS + span] = exp(-age_s / SPANS_S[span])
-    return weights
+    ages_s = [digit * _BASE**place for place in range(_DIGITS) for digit in range(_BASE)]
+    return np.array(
+        [
+            exp(-age_s / span_s) if age_s < _LAST_SPAN * span_s else 0.0
+            for age_s in ages_s
+            for span_s in SPANS_S
+        ]
+    )
 
 
 @inner_kernel

@@ -66,7 +66,6 @@ def fit_linear(evidence: Evidence, features: Ints, base_logit: float, ridge: flo
     return Linear(features, coefficients, intercept + total(means))
 
 
-@kernel
 def _conjugate_gradients(
     ranks: Bytes, evidence: Evidence, intercept: float, ridge: float, steps: int
 ) -> tuple[Floats, float]:
@@ -74,12 +73,11 @@ def _conjugate_gradients(
     by_feature, features = np.ascontiguousarray(ranks.T), np.arange(ranks.shape[1])
     shape = (len(features), TERMS)
     coefficients, direction, last = np.zeros(shape), np.zeros(shape), np.zeros(shape)
-    logits, residuals = np.full(len(ranks), intercept), np.empty(len(ranks))
+    logits, residuals = np.full(len(ranks), intercept, np.float64), np.empty(len(ranks))
     for _ in range(steps):
-        for row, f in enumerate(sigmoids(logits)):
-            residuals[row] = evidence.weights[row] * logit_gradient(evidence.status[row], f, evidence.c)
+        _fill_residuals(evidence, sigmoids(logits), residuals)
         gradient = _by_term(_histograms(ranks, residuals)) + ridge * coefficients
-        carried = dot(gradient, gradient - last) / max(dot(last, last), 1e-300)
+        carried = dot(gradient, gradient - last) / max(dot(last, last), 1e-300) if last.any() else 0.0
         direction, last = max(carried, 0.0) * direction - gradient, gradient
         changes = np.zeros(len(ranks))
         add_values(_by_rank(direction), by_feature, features, changes)
@@ -88,6 +86,12 @@ def _conjugate_gradients(
         coefficients += length * direction
         intercept += shift
     return coefficients, intercept
+
+
+@kernel
+def _fill_residuals(evidence: Evidence, scores: Floats, residuals: Floats) -> None:
+    for row in range(len(scores)):
+        residuals[row] = evidence.weights[row] * logit_gradient(evidence.status[row], scores[row], evidence.c)
 
 
 @kernel
