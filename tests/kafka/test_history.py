@@ -3,11 +3,15 @@
 import json
 import signal
 
+import polars as pl
+import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from sklearn.metrics import average_precision_score
 
 from ccrwatch.ingest.context import Headers
+from ccrwatch.ingest.labels import read_labels
 from ccrwatch.worker.jobs.model_files import read_model
 from tests.kafka.deployment import TIMEOUT_S, wait_for
 from tests.kafka.faults import injections
@@ -50,6 +54,12 @@ def test_a_backlog_on_many_partitions_is_taken_in_order_of_time(raw, payments):
     deployment.drain_events(topic, len(events))
     live, table = scores_of(deployment), payments.backtest()
     assert sum(live[each] == table[each] for each in table) > 0.98 * len(events)
+    truth = read_labels([payments.folder / "truth.csv"]).by_id
+    is_case = [each in truth for each in table]
+    precisions = [
+        average_precision_score(is_case, [scores[each] for each in table]) for scores in (live, table)
+    ]
+    assert precisions[0] == pytest.approx(precisions[1], rel=0.02)
     deployment.assert_scored_once(list(table))
 
 
@@ -200,7 +210,7 @@ def test_a_verdict_counts_at_once_a_withdrawal_undoes_it_and_both_outlive_a_new_
     assert twice[0] == twice[1]
 
 
-def test_avro_events_are_scored_as_the_table_is(raw, payments, schema_registry):
+def test_avro_events_are_scored_and_dumped_as_the_table_is(raw, payments, schema_registry, tmp_path):
     (deployment, topic), events = raw("--schema-registry", schema_registry.url), payments.live[:200]
     label_live(deployment, payments)
     fields = [{"name": name, "type": ["null", "string", "long", "double"]} for name in events[0]]
@@ -215,3 +225,6 @@ def test_avro_events_are_scored_as_the_table_is(raw, payments, schema_registry):
     deployment.drain_events(topic, len(events))
     assert scores_of(deployment).items() < payments.backtest().items()
     deployment.assert_scored_once([each["id"] for each in events])
+    deployment.ccrwatch("dump", "-o", tmp_path / "dump.parquet")
+    dumped = pl.read_parquet(tmp_path / "dump.parquet").select("id", "amount").rows()
+    assert sorted(dumped) == sorted((each["id"], each["amount"]) for each in events)

@@ -129,7 +129,10 @@ def recreate(deployment, topic):
 
 
 def create_topic(deployment, topic, partitions):
-    _done(deployment.cluster.admin.create_topics([NewTopic(topic, partitions)]))
+    admin = deployment.cluster.admin
+    _done(
+        admin.create_topics([NewTopic(topic, partitions, len(admin.list_topics(timeout=TIMEOUT_S).brokers))])
+    )
     wait_for(lambda: deployment.cluster.find(topic), f"{topic} to appear")
 
 
