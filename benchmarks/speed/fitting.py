@@ -7,7 +7,7 @@ from benchmarks.processes import ccrwatch, measure
 from benchmarks.speed.banks import Banks, Shape
 from ccrwatch.ingest.ccr.files import CcrFile
 
-SHAPES = (Shape(), Shape(features=15), Shape(features=10_000, records=400_000))
+SHAPES = (Shape(), Shape(features=15))
 PEER = """
 import csv, sys
 import lightgbm

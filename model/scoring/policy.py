@@ -60,6 +60,8 @@ class Policy:
         return np.array([self.day(slot * _SLOT_MS) for slot in slots.tolist()], np.int64)[places]
 
     def _shift_ms(self, time_ms: int) -> int:
+        if self.zone == "UTC":
+            return 0
         moment = _EPOCH + timedelta(milliseconds=min(max(time_ms, 0), _ZONED_MS))
         return (moment.astimezone(ZoneInfo(self.zone)).utcoffset() or timedelta()) // timedelta(
             milliseconds=1
