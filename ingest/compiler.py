@@ -57,7 +57,8 @@ def entry(function: Callable[..., Any], options: Mapping[str, bool]) -> Any:
     """A kernel as Python calls it."""
     if numba.config.DISABLE_JIT:
         return function
-    compiled, chosen = CPUDispatcher(function, {}, {**_OPTIONS, **options}), numba.config.CACHE_DIR
+    options = {**_OPTIONS, **options, "forceinline": False}  # or its wrapper would hold a second copy
+    compiled, chosen = CPUDispatcher(function, {}, options), numba.config.CACHE_DIR
     folder = _cache_folder(chosen, Path(function.__code__.co_filename).parent)
     if folder is not None:
         numba.config.CACHE_DIR = folder  # read once, as the cache is made

@@ -298,8 +298,7 @@ def record_id_spans(reader: ColumnReader, frame: pl.DataFrame, name: str, max_by
     if frame[name].dtype == pl.String and frame.height:
         ids = spans(frame[name])
         lengths = ids.stops - ids.starts
-        if 0 < lengths.min() <= lengths.max() <= max_bytes and ord(
-            "+"
-        ) < ids.data.min() <= ids.data.max() <= ord("~"):
+        fit = 0 < lengths.min() <= lengths.max() <= max_bytes
+        if fit and ids.data.min() > ord("+") and ids.data.max() <= ord("~"):
             return ids
     return spans(record_ids(reader, frame, name, max_bytes))
