@@ -18,7 +18,7 @@ from ccrwatch.ingest.compile_watch import watchers
 from ccrwatch.ingest.kernel_cache import KernelCache
 from ccrwatch.ingest.lowering import register_intrinsics
 
-_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class Callee(CPUDispatcher):  # type: ignore[misc]
