@@ -1,4 +1,4 @@
-"""One worker's memory while it scores and learns 48 partitions as fast as they can be fed.
+"""One worker's memory while it scores and learns 48 partitions as fast as they can be fed, and is scraped.
 
 python -m benchmarks.soak [--minutes 20]
 
@@ -27,6 +27,7 @@ from tests.kafka.deployment import Deployment
 
 PARTITIONS, REPORTS = 48, 5
 _MOST_LAG = 2_000_000
+_LOOKS_A_SCRAPE = 30  # as Prometheus would, every 15 s
 _PROMPT_DELETION = {
     "log.segment.bytes": 64 * 2**20,
     "log.retention.check.interval.ms": 5000,
@@ -66,6 +67,8 @@ def watch(group: Deployment, process: psutil.Process, seconds: float) -> tuple[s
     while time.monotonic() < started + seconds:
         sizes.append(process.memory_info().rss / 2**20)
         time.sleep(0.5)
+        if len(sizes) % _LOOKS_A_SCRAPE == 0:
+            scored(group)
     rate, busy = (scored(group) - records) / seconds, (cpu_seconds(process) - cpu_s) / seconds
     return f"{round(rate, -3):,.0f}", f"{busy:.0%}", f"{np.median(sizes):.0f}", f"{max(sizes):.0f}"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import socket
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from threading import Thread
 from urllib.parse import parse_qsl
@@ -42,12 +43,14 @@ def serving(monitor: Monitor, address: str) -> Iterator[str]:
     """Yields the URL of the metrics. With no address: the usual port on loopback, or else a free one."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     metrics = make_wsgi_app(monitor.registry)
+    # Each request has a new thread, and the allocator would keep a scrape's memory for every one of them.
+    collector = ThreadPoolExecutor(1, "metrics")
 
     def answer(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         path = request["PATH_INFO"]
         if path in ("/", "/metrics"):
             try:
-                return list(metrics(request, start_response))
+                return list(collector.submit(metrics, request, start_response).result())
             except Exception:
                 _log.exception("could not collect the metrics")
                 status, text = "500 Internal Server Error", "see the log"
@@ -56,7 +59,7 @@ def serving(monitor: Monitor, address: str) -> Iterator[str]:
         start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
         return [f"{text}\n".encode()]
 
-    with _listen(address) as server:
+    with collector, _listen(address) as server:
         server.set_app(answer)
         Thread(target=server.serve_forever, name="http", daemon=True).start()
         host = str(server.server_address[0])
