@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.scoring.fitted import Model
@@ -16,6 +18,7 @@ from ccrwatch.worker.kafka.messages.chunks import Outgoing, Whole, assemble, spl
 from ccrwatch.worker.kafka.reader import ExpiredError, Reader, offset_of
 
 _FIRST_WINDOW = 8  # offsets
+_in_use: WeakValueDictionary[bytes, Model] = WeakValueDictionary()  # by its bytes' hash
 _log = logging.getLogger("ccrwatch")
 
 
@@ -183,7 +186,7 @@ def _parse_promotion(whole: Whole, cases_id: str) -> Promotion:
         raise InputError("not a whole model as `promote` writes it")
     return Promotion(
         whole.position,
-        Model.unseal(whole.content),
+        _model_in(whole.content),
         # An offset in an earlier cases topic of that name says nothing of this one.
         cases_offset if headers.get("cases-id", cases_id) == cases_id else 0,
         whole.position if lineage is None else lineage,
@@ -192,3 +195,9 @@ def _parse_promotion(whole: Whole, cases_id: str) -> Promotion:
         shadow,
         returns_to,
     )
+
+
+def _model_in(sealed: bytes) -> Model:
+    """A worker's threads each read the topic, and share what they find, since a wide model takes 20 MB."""
+    digest = hashlib.sha256(sealed).digest()
+    return _in_use.get(digest) or _in_use.setdefault(digest, Model.unseal(sealed))
