@@ -63,14 +63,16 @@ def feed(group: Deployment, bank: Bank, stopping: Event) -> None:
 
 
 def watch(group: Deployment, process: psutil.Process, seconds: float) -> tuple[str, ...]:
-    started, records, cpu_s, sizes = time.monotonic(), scored(group), cpu_seconds(process), []
+    """The system may drop a library's pages at any time, so growth shows in the size without them."""
+    started, records, cpu_s, sizes, own_sizes = time.monotonic(), scored(group), cpu_seconds(process), [], []
     while time.monotonic() < started + seconds:
-        sizes.append(process.memory_info().rss / 2**20)
+        sizes.append((memory := process.memory_info()).rss / 2**20)
+        own_sizes.append((memory.rss - memory.shared) / 2**20)
         time.sleep(0.5)
         if len(sizes) % _LOOKS_A_SCRAPE == 0:
             scored(group)
     rate, busy = (scored(group) - records) / seconds, (cpu_seconds(process) - cpu_s) / seconds
-    return f"{round(rate, -3):,.0f}", f"{busy:.0%}", f"{np.median(sizes):.0f}", f"{max(sizes):.0f}"
+    return f"{round(rate, -3):,.0f}", f"{busy:.0%}", f"{max(sizes):.0f}", f"{np.median(own_sizes):.0f}"
 
 
 def scored(group: Deployment) -> float:
@@ -91,7 +93,7 @@ def main() -> None:
         worker, stopping = start_worker(group).wait_until_ready(), Event()
         feeding = pool.submit(feed, group, bank, stopping)
         try:
-            header("up to minute", "records a second", "of a core", "median MB", "peak MB")
+            header("up to minute", "records a second", "of a core", "peak MB", "median MB without libraries")
             for report in range(1, REPORTS + 1):
                 row(f"{report * minutes:g}", *watch(group, psutil.Process(worker.process.pid), 60 * minutes))
         finally:
