@@ -14,7 +14,9 @@ from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.casebook.book import Book
 from ccrwatch.worker.casebook.deciding import AlreadyDecidedError, NotSavedError, decide
 from ccrwatch.worker.casebook.index import Query
+from ccrwatch.worker.casebook.tally import Tally
 from ccrwatch.worker.kafka.messages.cases import parse_cases
+from ccrwatch.worker.kafka.reader import Reader
 from tests.kafka.deployment import wait_for
 from tests.kafka.faults.actions import open_transaction
 from tests.kafka.flagged import flagged
@@ -113,6 +115,26 @@ def test_a_later_repeat_opens_a_genuine_review_again_but_an_unticked_one_does_no
         assert (
             decide(book, ids[0], "genuine", by="Ann", seen=review.version, only=[ids[4]]).state == "genuine"
         )
+
+
+def test_a_workers_tally_follows_reviews_through_verdicts_repeats_and_undoing(raised, bank):
+    ids, now_ms = bank.ids(), int(time.time() * 1000) + 60_000
+    with Book(raised.settings) as book, Reader(raised.cluster) as reader:
+        tally = Tally(reader)
+
+        def counted(tally=tally):
+            counts = tally.catch_up().counts(now_ms)
+            return counts.open, counts.fraud, counts.genuine
+
+        assert counted() == (3, 0, 0)
+        assert tally.counts(now_ms).oldest_open_ms == book.catch_up().review(ids[0]).alerts[0].raised_ms
+        decide(book, ids[0], "genuine", by="Ann", only=ids[:2])
+        fraud = decide(book, ids[3], "fraud", by="Ann")
+        wait_for(lambda: counted() == (1, 1, 1), counted)
+        raised.produce(raised.topics.flagged, [flagged(bank, 4, review=ids[0], repeat=True)])
+        assert counted() == counted(Tally(reader)) == (2, 1, 0)
+        decide(book, ids[3], "undo", by="Ann", seen=fraud.version)
+        wait_for(lambda: counted() == (3, 0, 0), counted)
 
 
 def test_of_analysts_who_decide_at_one_moment_one_wins_and_the_others_are_told_who(raised, bank):

@@ -63,7 +63,7 @@ class _Watch:
         with self.reader, suppress(CancelledError):
             while not self.reader.cancelled.is_set():
                 try:
-                    tally = tally if tally and not tally.is_full else Tally(self.reader)
+                    tally = tally or Tally(self.reader)
                     self.values, failure = _values(tally), ""
                 except (KafkaException, InputError, TimeoutError) as error:
                     if str(error) != failure:
