@@ -17,9 +17,8 @@ _SQRT_HALF = 0.7071067811865476
 _EXP_LIMIT = 700.0
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(1 / power for power in range(23, 0, -2))
-_EXPONENT_BIAS = (
-    2.0**52 + 1023
-)  # added to a whole number, it leaves that one's biased form in the lowest bits
+# Added to a whole number, it leaves that one's biased form in the lowest bits.
+_EXPONENT_BIAS = 2.0**52 + 1023
 
 
 @kernel
