@@ -56,7 +56,7 @@ def test_messages_come_back_whole_from_their_columns_however_those_are_cut_and_j
         for row, (value, own) in enumerate(zip(values, headers, strict=True))
     ]
     for cut in range(1, len(messages)):
-        early, late = Messages.of(messages[:cut]), Messages.of(messages)[cut:]
+        early, late = Messages.of(messages[:cut]), Messages.of(messages)[cut:].detached()
         joined = Messages.join([early, late])
         for row, message in enumerate(messages):
             back = joined.message(row)

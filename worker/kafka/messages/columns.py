@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import countOf
 from typing import Any, cast
@@ -59,7 +59,7 @@ class Messages:
     def join(runs: Sequence[Messages]) -> Messages:
         if len(runs) == 1:
             return runs[0]
-        spans = [run.data[run.starts[0] : run.starts[-1] + max(run.sizes[-1], 0)] for run in runs]
+        spans = [run._own_data for run in runs]
         firsts = np.cumsum([0, *map(len, spans[:-1])]).tolist()
         return Messages(
             runs[0].topic,
@@ -93,6 +93,16 @@ class Messages:
             self.sizes[rows],
             {name: column[rows] for name, column in self.headers.items()},
         )
+
+    def detached(self) -> Messages:
+        """A part that no longer keeps the values of the whole in memory."""
+        return replace(
+            self, data=np.frombuffer(self._own_data.tobytes(), np.uint8), starts=self.starts - self.starts[0]
+        )
+
+    @property
+    def _own_data(self) -> Bytes:
+        return self.data[self.starts[0] : self.starts[-1] + max(self.sizes[-1], 0)]
 
     def header(self, name: str) -> Objects:
         return self.headers[name] if name in self.headers else np.empty(len(self), np.object_)

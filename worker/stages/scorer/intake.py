@@ -79,7 +79,7 @@ class Intake:
         while stop > row:
             run = taken.pop()
             kept = max(row - (stop := stop - len(run.messages)), 0)
-            self._push_front(_Run.of(run.messages[kept:], run.times_ms[kept:]))
+            self._push_front(_Run.of(run.messages[kept:].detached(), run.times_ms[kept:]) if kept else run)
             parts[len(taken) :] = [run.messages[:kept]] if kept else []
         return Messages.join(parts) if parts else None
 
