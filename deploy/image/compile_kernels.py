@@ -11,8 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
+from confluent_kafka import Message
 from prometheus_client import generate_latest
 
+from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.simulator import Simulation
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.model.scoring.policy import LOSS
@@ -31,6 +33,8 @@ from ccrwatch.worker.jobs.model_files import read_model
 from ccrwatch.worker.jobs.policy import PolicyOptions
 from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.feeds import Feeds
+from ccrwatch.worker.kafka.messages.columns import Messages
+from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.monitoring.monitor import Monitor
 from ccrwatch.worker.review.access import Access
@@ -69,6 +73,8 @@ def fit_each_learner(folder: Path) -> list[Model]:
 
 
 def run_worker(model: Model) -> None:
+    # Only a record with spare slots and no header has them checked.
+    parse_records(Messages.of([Message(value=bytes(Layout().record_bytes))]), model.layout, model.features)
     monitor = Monitor(stuck_seconds=math.inf)
     with stand_in_cluster() as cluster, Reader(cluster) as reader:
         promote(model, Feeds(reader))

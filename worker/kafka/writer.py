@@ -33,7 +33,7 @@ def send_alike(
     values: Sequence[bytes | None],
     partition: int = ANY_PARTITION,
     headers: Mapping[str, str | bytes] | None = None,
-    own_headers: Sequence[Any] = (),
+    own_headers: Mapping[str, Sequence[bytes]] | None = None,
 ) -> None:
     """With no Python run per message. They share `headers`, or each has its own. Waits for room."""
     # Past the key, `produce` takes: partition, callback, on_delivery, timestamp, headers.
@@ -42,7 +42,10 @@ def send_alike(
     sent, has_looked_again = 0, False
     while sent < len(values):
         unsent = iter(values[sent:] if sent else values)
-        own = [islice(own_headers, sent, None)] if own_headers else []
+        pairs = [
+            zip(repeat(name), islice(column, sent, None)) for name, column in (own_headers or {}).items()
+        ]
+        own = [map(list, zip(*pairs, strict=True))] if pairs else []
         try:
             calls = map(
                 producer.produce, repeat(topic), unsent, islice(keys, sent, None), *map(repeat, rest), *own

@@ -7,9 +7,9 @@ and commits that task's outbox together with its offset.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from confluent_kafka import Message
 
@@ -23,7 +23,7 @@ class Bulk(NamedTuple):
 
     keys: list[bytes]
     values: list[bytes]
-    headers: list[Any]  # empty, or for each message a list of names and values
+    headers: dict[str, list[bytes]]  # by name, a value for each message
 
 
 @dataclass
@@ -38,13 +38,19 @@ class Outbox:
         return bool(self.bulk or self.messages)
 
     def add_bulk(
-        self, topic: str, keys: list[bytes], values: list[bytes], headers: Sequence[Any] = ()
+        self,
+        topic: str,
+        keys: list[bytes],
+        values: list[bytes],
+        headers: Mapping[str, list[bytes]] | None = None,
     ) -> None:
+        """All that go to one topic have the same headers."""
         if values:
-            bulk = self.bulk.setdefault(topic, Bulk([], [], []))
+            bulk = self.bulk.setdefault(topic, Bulk([], [], {}))
             bulk.keys.extend(keys)
             bulk.values.extend(values)
-            bulk.headers.extend(headers)
+            for name, column in (headers or {}).items():
+                bulk.headers.setdefault(name, []).extend(column)
 
     def add(self, topic: str, partition: int, messages: list[Outgoing]) -> None:
         if messages:

@@ -142,10 +142,9 @@ class _Replay:
         assert self.maker
         keys, values, headers = self.maker.make(events).records
         self.since_ms = published_ms - HOUR_MS if self.since_ms is None else self.since_ms
-        for record_id, key, value, (_, context, details) in zip(
-            events.ids.tolist(), keys, values, headers, strict=True
-        ):
-            self.ids[digest := _digest(key, value, context[1], details[1])] = record_id
+        digests = map(_digest, keys, values, headers[CONTEXT], headers[DETAILS])
+        for record_id, digest in zip(events.ids.tolist(), digests, strict=True):
+            self.ids[digest] = record_id
             self.records[digest] += 1
 
     def _messages(self, partition: int, span: range) -> list[Message]:

@@ -59,7 +59,7 @@ class Messages:
     def join(runs: Sequence[Messages]) -> Messages:
         if len(runs) == 1:
             return runs[0]
-        spans = [run._own_data for run in runs]
+        spans = [run._own_data.data for run in runs]
         firsts = np.cumsum([0, *map(len, spans[:-1])]).tolist()
         return Messages(
             runs[0].topic,
@@ -67,7 +67,9 @@ class Messages:
             runs[0].published_ms,
             np.concatenate([run.offsets for run in runs]),
             np.concatenate([run.keys for run in runs]),
-            np.concatenate(spans),
+            np.frombuffer(
+                b"".join(spans), np.uint8
+            ),  # read-only too, so kernels compile once
             np.concatenate(
                 [run.starts + (first - run.starts[0]) for run, first in zip(runs, firsts, strict=True)]
             ),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import repeat
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -96,15 +95,12 @@ class RecordMaker:
         assert batch.details.contexts is not None
         rows = encode(batch, self.model.layout)
         values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
-        headers = zip(
-            repeat((RECIPE, self.model.layout.recipe.encode())),
-            zip(repeat(CONTEXT), batch.details.contexts.tolist(), strict=False),
-            zip(repeat(DETAILS), self.headers.write(batch.details), strict=False),
-            strict=False,
-        )
-        return Made(
-            Bulk(self._keys(batch), values, list(map(list, headers))), int(is_resent.sum()), len(verdicts)
-        )
+        headers = {
+            RECIPE: [self.model.layout.recipe.encode()] * len(values),
+            CONTEXT: batch.details.contexts.tolist(),
+            DETAILS: self.headers.write(batch.details),
+        }
+        return Made(Bulk(self._keys(batch), values, headers), int(is_resent.sum()), len(verdicts))
 
     def _keys(self, batch: Batch) -> list[bytes]:
         keys: list[bytes] = record_keys(batch.ids, self.model.entities_in(batch)).tolist()
