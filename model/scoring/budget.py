@@ -25,7 +25,7 @@ _PATIENCE_DAYS, _PATIENCE = 0.25, 6.0
 _PERIOD_DAYS, _PERIOD = 0.02, 1.0
 _USUAL_SURPLUS = 0.4  # of the patience; far more than this shows that the scores have shifted
 _EVENING_PATIENCE, _LAST_DAYS = 0.7, 0.06  # of the credit that the day has left, and of all of it at least
-_SLOWEST_PACE, _QUICKEST_PACE = -2.0, 1.0  # logarithms
+_MOST_EXCESS = 2.0  # times the patience
 _DAYS_COUNTED = 16  # partitions in a backlog may be this far apart
 
 
@@ -94,18 +94,20 @@ class Budget:
             self.surplus = 0.0
         self.day, self.alerts_per_day = day, alerts_per_day
         self.credit_per_record = min(alerts_per_day / records_per_day, 1.0)
-        patience = self._patience
-        if _is_daily(alerts_per_day):
-            patience = min(
-                patience,
-                max(_EVENING_PATIENCE * day_left * alerts_per_day, _PATIENCE, _LAST_DAYS * alerts_per_day),
-            )
-        log_pace = min(max(-self.surplus / patience, _SLOWEST_PACE), _QUICKEST_PACE)
-        pace = exp(log_pace) if self.credit_per_record < 1 else 1.0
+        pace = self._pace(day_left) if self.credit_per_record < 1 else 1.0
         self.cut = cut_for(self.histogram, self.credit_per_record * pace)
         records = max(_PERIOD_DAYS * alerts_per_day, _PERIOD) / self.credit_per_record
         self.period_length = int(min(max(records, SHORTEST_PERIOD), 2**31))
         self.period_records = self.period_alerts = 0
+
+    def _pace(self, day_left: float) -> float:
+        """Alerts over credit. A shortfall is made up gently, since scores crowd below the threshold."""
+        patience = self._patience
+        if _is_daily(self.alerts_per_day):
+            evening = max(max(_EVENING_PATIENCE * day_left, _LAST_DAYS) * self.alerts_per_day, _PATIENCE)
+            patience = min(patience, evening if self.surplus > 0 else 1.5 * evening)
+        excess = self.surplus / patience
+        return exp(-min(excess, _MOST_EXCESS)) if excess > 0 else 1 + min(-excess, _MOST_EXCESS)
 
     @property
     def _patience(self) -> float:

@@ -67,9 +67,7 @@ class Messages:
             runs[0].published_ms,
             np.concatenate([run.offsets for run in runs]),
             np.concatenate([run.keys for run in runs]),
-            np.frombuffer(
-                b"".join(spans), np.uint8
-            ),  # read-only too, so kernels compile once
+            np.frombuffer(b"".join(spans), np.uint8),  # read-only too, so kernels compile once
             np.concatenate(
                 [run.starts + (first - run.starts[0]) for run, first in zip(runs, firsts, strict=True)]
             ),
