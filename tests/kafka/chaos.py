@@ -22,6 +22,10 @@ from tests.kafka.raw import RawPayments, init_with_events
 
 PARTITIONS, RAW_PARTITIONS, WORKERS, RECORDS_A_SECOND, SECONDS_A_FAULT = 6, 3, 2, 100, 20
 SINGLE_STAGES = {"learner": "updates", "history": "history"}  # and a topic that only each one writes
+ANY_STAGE = (
+    "alerts",
+    *SINGLE_STAGES.values(),
+)  # the group may give a worker only the stages, and no partition
 FLAGS = ("--snapshot-records", 500)
 
 
@@ -101,8 +105,7 @@ class Storm:
         wait_for(lambda: any(each.hosts(stage) for each in self.workers), lambda: self.deployment.logs)
         self.workers.sort(key=lambda each: not each.hosts(stage))
 
-    def crash_in_a_commit(self, holding=("alerts", "updates", "history")):
-        """The group may give the doomed worker only the stages, and no partition."""
+    def crash_in_a_commit(self, holding=ANY_STAGE):
         crash = injections.prelude(
             injections.signal_at, self.random.choice(injections.STEPS), "SIGKILL", holding
         )
@@ -112,7 +115,8 @@ class Storm:
 
     def fail_a_commit(self):
         failure = self.random.choice([injections.abort_at, injections.lose_producer_at])
-        prelude = injections.prelude(failure, self.random.choice(["half sent", "all sent", "offsets sent"]))
+        step = self.random.choice(["half sent", "all sent", "offsets sent"])
+        prelude = injections.prelude(failure, step, ANY_STAGE)
         self.workers.append(self.deployment.start(*FLAGS, prelude=prelude))
         self.workers[-1].wait_for_log("injected")
         self.workers.pop(0).stop()

@@ -22,19 +22,19 @@ def signal_at(step, name, holding="alerts"):
     _at(step, lambda: os.kill(os.getpid(), signal.Signals[name]), holding)
 
 
-def fail_at(step, **flags):
+def fail_at(step, holding="alerts", **flags):
     def fail():
         raise KafkaException(KafkaError(KafkaError._FAIL, f"injected when {step}", **flags))
 
-    _at(step, fail)
+    _at(step, fail, holding)
 
 
-def abort_at(step):
-    fail_at(step, txn_requires_abort=True)
+def abort_at(step, holding="alerts"):
+    fail_at(step, holding, txn_requires_abort=True)
 
 
-def lose_producer_at(step):
-    fail_at(step, fatal=True)
+def lose_producer_at(step, holding="alerts"):
+    fail_at(step, holding, fatal=True)
 
 
 def hang_at(step):
