@@ -69,7 +69,7 @@ def test_an_installation_runs_beside_a_users_own_model_py(source, tmp_path, way)
         "from ccrwatch.worker.cli.main import main; main()"
     )
     # The three hold the same files, so one of them is enough to compile the demo's kernels.
-    words, said = (["demo", "--day-seconds", "0"], "alert ") if way == "wheel" else (["run", "-h"], "--emit")
+    words, said = (["demo", "--day-seconds", "0"], "alert, ") if way == "wheel" else (["run", "-h"], "--emit")
     command = [sys.executable, "-c", program, *words]
     environment = os.environ | {"PYTHONPATH": str(site)}
     done = subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True)

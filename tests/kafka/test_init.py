@@ -121,7 +121,7 @@ def test_on_a_stock_cluster_of_three_what_was_written_outlives_a_broker(kafka_in
         assert "only replica of stock;" in deployment.ccrwatch("init", "--rename", "alerts=stock").stderr
 
         written = [{"value": b"kept", "partition": each} for each in range(3)]
-        deployment.produce(topics.journal, written)
+        deployment.produce(deployment.topics.journal, written)
         broker.stop(3, signal.SIGTERM)
-        deployment.produce(topics.journal, written)
-        assert len(deployment.read(topics.journal)) == 6
+        deployment.produce(deployment.topics.journal, written)
+        assert len(deployment.read(deployment.topics.journal)) == 6
