@@ -53,3 +53,10 @@ def test_current_traffic_with_stray_times_waits_for_nothing():
     times_ms[[0, 50, 99]] += np.array([-30, 30, 30]) * DAY_MS
     intake, following = arrived(times_ms, 100)
     assert taken(intake, following, START_MS - DAY_MS) == list(range(100))
+
+
+def test_a_stray_last_time_lets_no_backlog_past_the_horizon():
+    times_ms = START_MS + np.arange(96) * HOUR_MS
+    times_ms[-1] = START_MS
+    intake, following = arrived(times_ms, 96)
+    assert taken(intake, following, START_MS + DAY_MS - 1) == list(range(24))

@@ -64,7 +64,7 @@ class Intake:
         self.is_behind = lag > backlog or (self.is_behind and (bool(runs) or lag > backlog / 16))
         if not runs:
             return None
-        may_wait = self.is_behind and runs[-1].times_ms[-1] > horizon_ms
+        may_wait = self.is_behind and runs[-1].times_ms.max() > horizon_ms
         if not (is_urgent or may_wait or self.is_full or self._bytes >= _WORTH_SCORING_BYTES):
             return None
         taken, size_bytes = [], 0
