@@ -25,6 +25,7 @@ _PATIENCE_DAYS, _PATIENCE = 0.25, 6.0
 _PERIOD_DAYS, _PERIOD = 0.02, 1.0
 _USUAL_SURPLUS = 0.4  # of the patience; far more than this shows that the scores have shifted
 _EVENING_PATIENCE, _LAST_DAYS = 0.7, 0.06  # of the credit that the day has left, and of all of it at least
+_SHORTFALL_PATIENCE = 1.5  # times the evening's
 _MOST_EXCESS = 2.0  # times the patience
 _DAYS_COUNTED = 16  # partitions in a backlog may be this far apart
 
@@ -85,7 +86,8 @@ class Budget:
         )
         # Within bounds, so that a quiet spell does not pay for a flood, nor a flood silence later days.
         self.surplus = min(max(surplus, -self._patience), 2 * self._patience)
-        surprise = (ratio := surplus / (_USUAL_SURPLUS * self._patience)) * ratio
+        ratio = surplus / (_USUAL_SURPLUS * self._patience)
+        surprise = ratio * ratio
         self.histogram /= 1 + fading * (1 + surprise * surprise)
 
     def open_period(self, alerts_per_day: float, records_per_day: float, day: int, day_left: float) -> None:
@@ -105,7 +107,7 @@ class Budget:
         patience = self._patience
         if _is_daily(self.alerts_per_day):
             evening = max(max(_EVENING_PATIENCE * day_left, _LAST_DAYS) * self.alerts_per_day, _PATIENCE)
-            patience = min(patience, evening if self.surplus > 0 else 1.5 * evening)
+            patience = min(patience, evening if self.surplus > 0 else _SHORTFALL_PATIENCE * evening)
         excess = self.surplus / patience
         return exp(-min(excess, _MOST_EXCESS)) if excess > 0 else 1 + min(-excess, _MOST_EXCESS)
 

@@ -123,12 +123,14 @@ class _Member:
         """Take what arrives within `commit_ms` of the first message, or for longer while behind."""
         commit_s = self._settings.commit_ms / 1000
         is_active = self._partitions.restoring or any(task.is_active or task.outbox for task in self._tasks())
-        active_wait_s = max(_ACTIVE_WAIT_S, _ACTIVE_WAIT_S_A_TASK * len(self._partitions.running))
-        consumed = self._poll(1, min(active_wait_s, commit_s) if is_active else commit_s)
+        active_wait_s = min(
+            max(_ACTIVE_WAIT_S, _ACTIVE_WAIT_S_A_TASK * len(self._partitions.running)), commit_s
+        )
+        consumed = self._poll(1, active_wait_s if is_active else commit_s)
         if not consumed or not any(task.wants_input for task in self._tasks()):
             self._dispatch(consumed)
             if is_active and consumed:
-                time.sleep(min(active_wait_s, commit_s))
+                time.sleep(active_wait_s)
             return
         started, uncommitted = time.monotonic(), 0
         while consumed:

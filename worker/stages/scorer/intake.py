@@ -72,19 +72,29 @@ class Intake:
             taken.append(runs.popleft())
             size_bytes += taken[-1].size_bytes
         self._count(-size_bytes)
-        parts, times_ms = [run.messages for run in taken], np.concatenate([run.times_ms for run in taken])
-        if (row := self._following.first_too_early(times_ms) if may_wait else None) is None:
-            return Messages.join(parts)
-        self.waiting_at_ms, stop = times_ms.item(row), len(times_ms)
-        while stop > row:
-            run = taken.pop()
-            kept = max(row - (stop := stop - len(run.messages)), 0)
-            self._push_front(_Run.of(run.messages[kept:].detached(), run.times_ms[kept:]) if kept else run)
-            parts[len(taken) :] = [run.messages[:kept]] if kept else []
+        parts = self._up_to_the_horizon(taken) if may_wait else [run.messages for run in taken]
         return Messages.join(parts) if parts else None
 
     def put_back(self, messages: Messages) -> None:
         self._push_front(self._run_of(messages))
+
+    def _up_to_the_horizon(self, runs: list[_Run]) -> list[Messages]:
+        """What lies beyond it goes back, to wait."""
+        times_ms = np.concatenate([run.times_ms for run in runs])
+        row = self._following.first_too_early(times_ms)
+        if row is None:
+            return [run.messages for run in runs]
+        self.waiting_at_ms, parts = times_ms.item(row), []
+        while row >= len(runs[0].messages):
+            parts.append(runs.pop(0).messages)
+            row -= len(parts[-1])
+        if row:
+            messages, own_ms, _ = runs[0]
+            parts.append(messages[:row])
+            runs[0] = _Run.of(messages[row:].detached(), own_ms[row:])
+        for run in reversed(runs):
+            self._push_front(run)
+        return parts
 
     def _run_of(self, messages: Messages) -> _Run:
         return _Run.of(messages, peek_times_ms(messages, self._scoring.model.layout))
