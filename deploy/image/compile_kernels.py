@@ -74,7 +74,8 @@ def fit_each_learner(folder: Path) -> list[Model]:
 
 def run_worker(model: Model) -> None:
     # Only a record with spare slots and no header has them checked.
-    parse_records(Messages.of([Message(value=bytes(Layout().record_bytes))]), model.layout, model.features)
+    padded = Message(offset=0, value=bytes(Layout().record_bytes))
+    parse_records(Messages.of([padded]), model.layout, model.features)
     monitor = Monitor(stuck_seconds=math.inf)
     with stand_in_cluster() as cluster, Reader(cluster) as reader:
         promote(model, Feeds(reader))
