@@ -54,6 +54,19 @@ def test_the_worker_a_topic_backtest_and_a_file_backtest_agree(
     assert live == dict(zip(frozen.ids, frozen.scores, strict=True))
 
 
+def test_a_late_verdict_holds_up_no_other_and_the_latest_on_a_record_stands(deploy, bank, tmp_path):
+    deployment, messages = deploy(1), bank.messages(0, 3000)
+    early, late = (format_time(bank.records.times_ms[row]) for row in (100, -1))
+    verdicts = [(0, "case", late), (1, "case", early), (2, "case", early), (0, "cleared", early)]
+    deployment.produce(deployment.topics.transactions, messages)
+    deployment.produce(
+        deployment.topics.cases,
+        [messages[row] | {"headers": {"verdict": kind, "labelled-at": at}} for row, kind, at in verdicts],
+    )
+    run = from_topic(deployment, tmp_path, "--model", bank.model)
+    assert (run.model["verdicts_learned"], run.results["cases"], run.results["cleared"]) == (2, 2, 1)
+
+
 def test_a_range_of_times_or_offsets_equals_the_same_cut_of_the_file(deploy, bank, tmp_path):
     deployment, times_ms = deploy(2), bank.records.times_ms
     keep_old_messages(deployment)

@@ -5,12 +5,11 @@ from dataclasses import replace
 from ccrwatch.ingest.labels import Label, Labels
 from ccrwatch.model.scoring.fitted import Model
 from ccrwatch.worker.kafka.feeds import Feeds
-from ccrwatch.worker.kafka.messages.cases import LONG_AGO_MS
 from ccrwatch.worker.replay.labelling import Labelling
 
 
 def with_cases_topic(labelling: Labelling, feeds: Feeds, model: Model) -> Labelling:
-    """A worker applies verdicts in offset order, so each is due no sooner than those before it."""
+    """As in a worker, the latest verdict on a record stands, and none holds up another record's."""
     topic = feeds.topics.cases
     if not feeds.cluster.find(topic):
         return replace(
@@ -18,12 +17,13 @@ def with_cases_topic(labelling: Labelling, feeds: Feeds, model: Model) -> Labell
         )
     by_id: dict[str, list[Label]] = {}
     offsets: dict[Label, int] = {}
-    due_ms, unusable = LONG_AGO_MS, 0
+    dues_ms: dict[str, int] = {}
+    unusable = 0
     for case in feeds.cases(feeds.cluster.span(topic, 0), model):
         if case.verdict is None:
             unusable += 1
             continue
-        due_ms = max(due_ms, case.due_ms)
+        due_ms = dues_ms[case.verdict.id] = max(case.due_ms, dues_ms.get(case.verdict.id, case.due_ms))
         label = Label(case.verdict.id, case.verdict.finding, case.verdict.case_type, due_ms)
         by_id.setdefault(label.id, []).append(label)
         offsets.setdefault(label, case.offset)
