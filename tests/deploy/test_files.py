@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 
 import kubernetes_validate
 import pytest
@@ -61,6 +62,13 @@ def test_the_review_page_is_reached_only_through_its_pods_proxy(version):
     assert built["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
     assert [port["targetPort"] for port in built["Service"]["spec"]["ports"]] == [proxy["ports"][0]["name"]]
     assert pod["metadata"]["labels"] != manifests("base")["Service"]["spec"]["selector"]
+
+
+@pytest.mark.parametrize("folder", ["base", "review"])
+def test_the_manifests_name_this_versions_image(folder):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    container = manifests(folder)["Deployment"]["spec"]["template"]["spec"]["containers"][0]
+    assert container["image"] == f"ccrwatch:{version}"
 
 
 def test_the_monitor_is_labelled_for_the_usual_stack_and_no_data_is_not_taken_for_no_lag():

@@ -6,4 +6,4 @@ configMapGenerator:
     files: [ccrwatch.toml]
 # Add newName: the image as you pushed it.
 images:
-  - {name: ccrwatch, newTag: 0.1.0}
+  - {name: ccrwatch, newTag: 0.2.0}
