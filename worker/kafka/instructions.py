@@ -5,7 +5,6 @@ from __future__ import annotations
 from confluent_kafka import Message
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.worker.kafka.cluster import Cluster
 from ccrwatch.worker.kafka.messages.instructions import SOURCE_KEY, EventSource
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.topics import has_history
@@ -29,11 +28,3 @@ def event_source(reader: Reader) -> EventSource:
         return EventSource.parse(message.value())
     flags = reader.cluster.settings.flags
     raise InputError(f"this deployment has no topic of raw events: run `ccrwatch init --events TOPIC{flags}`")
-
-
-def events_topic(cluster: Cluster) -> str | None:
-    """None for a deployment that is fed .ccr records."""
-    if not has_history(cluster):
-        return None
-    with Reader(cluster) as reader:
-        return event_source(reader).topic
