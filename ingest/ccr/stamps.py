@@ -8,7 +8,7 @@ import numpy as np
 
 from ccrwatch.ingest.batch import DAY_MS, HOUR_MS
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Bytes, Flags, Ints, kernel
+from ccrwatch.ingest.jit import Bytes, Flags, Ints, inner_kernel, kernel
 from ccrwatch.ingest.times import EPOCH, MILLISECOND
 
 DEFAULT_FORMAT = "YYYYMMDDhhmmssSSS"
@@ -18,6 +18,7 @@ FIRST_MS, LAST_MS = -62_135_596_800_000, 253_402_300_799_999  # the years 1 to 9
 _LETTERS = "YMDhmsS"
 _DIGITS = ((2, 4), (2,), (2,), (0, 2), (0, 2), (0, 2), range(10))  # how many of each letter
 _YEAR, _MONTH, _DAY, _HOUR, _MINUTE, _SECOND, _FRACTION, _LITERAL = range(8)
+_FIRST_BITS = (45, 38, 31, 24, 17, 10, 0)  # of each field, in one integer that a register can hold
 _ZERO = ord("0")
 _OFFSET_STEP_MS = 900_000  # zones change their offset on a quarter of an hour
 
@@ -46,7 +47,7 @@ def parse_stamps(stamps: Bytes, time_format: str, zone: str) -> tuple[Ints, Flag
     """UTC times, and which stamps were sound. The others get the time 0."""
     if time_format in EPOCH_UNITS_MS:
         return _parse_counts(stamps, EPOCH_UNITS_MS[time_format])
-    times_ms, is_sound = _parse_calendar(stamps.copy(), _plan(time_format, stamps.shape[1]))
+    times_ms, is_sound = _parse_calendar(stamps.copy(), *_reading_plan(time_format, stamps.shape[1]))
     if zone != "UTC":
         times_ms[is_sound] -= zone_offsets_ms(times_ms[is_sound], zone, are_local=True)
     return times_ms, is_sound
@@ -84,38 +85,44 @@ def _plan(time_format: str, time_bytes: int) -> Ints:
     return np.array(plan, np.int64)
 
 
+@lru_cache(maxsize=64)
+def _reading_plan(time_format: str, time_bytes: int) -> tuple[Ints, int]:
+    """Each byte's least value, range, and worth in the packed fields. And the century, if it is left out."""
+    plan = [
+        (value, 0, 0) if field == _LITERAL else (_ZERO, 9, value << _FIRST_BITS[field])
+        for field, value in _plan(time_format, time_bytes).tolist()
+    ]
+    return np.array(plan, np.int64), 0 if time_format.count("Y") == 4 else 2000 << _FIRST_BITS[_YEAR]
+
+
 @kernel
-def _parse_calendar(stamps: Bytes, plan: Ints) -> tuple[Ints, Flags]:
+def _parse_calendar(stamps: Bytes, plan: Ints, century: int) -> tuple[Ints, Flags]:
     times_ms = np.zeros(len(stamps), np.int64)
     is_sound = np.zeros(len(stamps), np.bool_)
-    fields = np.zeros(_LITERAL, np.int64)
-    century = 2000
-    for place in range(len(plan)):
-        if plan[place, 0] == _YEAR and plan[place, 1] == 1000:
-            century = 0
     for row in range(len(stamps)):
-        for field in range(_LITERAL):
-            fields[field] = 0
-        fits = True
+        packed, misfit = century, 0
         for place in range(len(plan)):
-            if plan[place, 0] == _LITERAL:
-                fits &= stamps[row, place] == plan[place, 1]
-            else:
-                digit = np.int64(stamps[row, place]) - _ZERO
-                fits &= bool(0 <= digit <= 9)
-                fields[plan[place, 0]] += digit * plan[place, 1]
-        year, month, day = century + fields[_YEAR], fields[_MONTH], fields[_DAY]
-        hour, minute, second = fields[_HOUR], fields[_MINUTE], fields[_SECOND]
-        if not (fits and year > 0 and 1 <= month <= 12 and hour < 24 and minute < 60 and second < 60):
+            digit = stamps[row, place] - plan[place, 0]
+            misfit |= digit | (plan[place, 1] - digit)  # negative if it is out of range
+            packed += digit * plan[place, 2]
+        year, month, day = packed >> _FIRST_BITS[_YEAR], _field(packed, _MONTH), _field(packed, _DAY)
+        hour, minute, second = _field(packed, _HOUR), _field(packed, _MINUTE), _field(packed, _SECOND)
+        if not (misfit >= 0 and year > 0 and 1 <= month <= 12 and hour < 24 and minute < 60 and second < 60):
             continue
         days = _days_to_month(year, month) + day - 1
         if day > 0 and (day <= 28 or days < _days_to_month(year, month + 1)):
             is_sound[row] = True
-            times_ms[row] = days * DAY_MS + ((hour * 60 + minute) * 60 + second) * 1000 + fields[_FRACTION]
+            clock_ms = ((hour * 60 + minute) * 60 + second) * 1000 + _field(packed, _FRACTION)
+            times_ms[row] = days * DAY_MS + clock_ms
     return times_ms, is_sound
 
 
-@kernel
+@inner_kernel
+def _field(packed: int, field: int) -> int:
+    return (packed & ((1 << _FIRST_BITS[field - 1]) - 1)) >> _FIRST_BITS[field]
+
+
+@inner_kernel
 def _days_to_month(year: int, month: int) -> int:
     """Days from 1970 to the first of a month (1 to 13). Counted from March, leap days come last."""
     if month < 3:

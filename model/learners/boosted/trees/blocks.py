@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ccrwatch.ingest.intrinsics import LINE_BYTES, prefetch
 from ccrwatch.ingest.jit import Bytes, Floats, Ints, inner_kernel, kernel
 from ccrwatch.model.learners.boosted.trees.forest import LEAVES, RANK, Forest
 
 BLOCK = 1024  # records that go through a tree together
 _VECTORS = 128  # bytes in one round of a vector loop. Any rest would be done a byte at a time
-_CACHE_LINE = 64
+_ROWS_AHEAD = 4  # the processor cannot foresee a few codes from each wide row
 _SIGN = 128
 
 
@@ -36,7 +37,7 @@ def splits_of(forest: Forest, slots: NDArray[np.int32]) -> Splits:
 @kernel
 def block_space(rows: int, records: int) -> Bytes:
     """[row, record], with a spare cache line: rows a power of two apart would evict each other."""
-    return np.empty((rows, _rounded_up(min(records, BLOCK)) + _CACHE_LINE), np.uint8)
+    return np.empty((rows, _rounded_up(min(records, BLOCK)) + LINE_BYTES), np.uint8)
 
 
 @inner_kernel
@@ -49,6 +50,7 @@ def fill_ranks(codes: Bytes, columns: Ints, ranks: Bytes) -> None:
     """`ranks` is [slot, record]."""
     for row in range(len(codes)):
         for slot in range(len(columns)):
+            prefetch(codes, (row + _ROWS_AHEAD) * codes.shape[1] + columns[slot])
             ranks[slot, row] = RANK[codes[row, np.uint64(columns[slot])]]
 
 

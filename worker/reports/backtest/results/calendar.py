@@ -31,7 +31,7 @@ class Calendar:
         self.days_of = policy.days
 
     def add(self, times_ms: Ints, outcomes: Sequence[Outcome]) -> None:
-        ordered_ms = np.sort(times_ms)
+        ordered_ms = np.sort(times_ms, kind="stable")  # quick on times that are nearly in order
         days = self.days_of(ordered_ms)
         starts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist()]
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
