@@ -29,6 +29,7 @@ from ccrwatch.worker.kafka.feeds import (
     promotion_messages,
 )
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 from ccrwatch.worker.kafka.reader import Reader, headers_of
 from ccrwatch.worker.kafka.topics import check_topics, has_history
 from ccrwatch.worker.kafka.update_log import UpdateLog
@@ -212,11 +213,7 @@ def check_fits_the_input(model: Model, feeds: Feeds) -> None:
             f"send raw events, or put those columns in each record's `{CONTEXT}` header"
         )
     recipe = model.layout.recipe
-    if (
-        live
-        and live.model.layout.recipe != recipe
-        and not any("recipe" in headers_of(each) for each in sound)
-    ):
+    if live and live.model.layout.recipe != recipe and not any(RECIPE in headers_of(each) for each in sound):
         raise InputError(
             f"the model has recipe {recipe} and this deployment {live.model.layout.recipe}; "
             "a new recipe needs a new --name with its own input topic"

@@ -11,6 +11,7 @@ from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.ccr.records import encode
 from ccrwatch.worker.kafka.clients import new_producer
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 from ccrwatch.worker.kafka.writer import send_alike
 from ccrwatch.worker.settings import Settings
 
@@ -67,4 +68,4 @@ class Publisher(Sender):
     def publish(self, batch: Batch) -> None:
         rows = encode(batch, self._layout)
         values = rows.view(f"V{rows.shape[1]}")[:, 0].tolist()
-        self.send(batch.ids.tolist(), values, {"recipe": self._layout.recipe})
+        self.send(batch.ids.tolist(), values, {RECIPE: self._layout.recipe})

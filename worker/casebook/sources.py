@@ -15,6 +15,7 @@ from ccrwatch.ingest.times import parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.casebook.entries import Alert, GivenVerdict
 from ccrwatch.worker.kafka.messages.cases import is_whole, parse_cases, raw_header, stated_verdict
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 from ccrwatch.worker.kafka.messages.events import unpack_event
 from ccrwatch.worker.kafka.messages.flagged import COPIED_KEY, Copied
 from ccrwatch.worker.kafka.reader import Reader, headers_of, offset_of
@@ -46,7 +47,7 @@ class AlertSource:
                 raised_ms = int(headers["raised-ms"][:18])
             elif self._first_raised_ms is None:
                 self._first_raised_ms = raised_ms
-            if alert := Alert.of(message.value(), headers.get("recipe", ""), raised_ms):
+            if alert := Alert.of(message.value(), headers.get(RECIPE, ""), raised_ms):
                 yield alert
         self._read_to = span.stop
 
@@ -124,7 +125,7 @@ class VerdictSource:
         by_recipe: dict[str, list[Message]] = {}
         for message, headers, _ in cases:
             if "details" in headers or "context" in headers:
-                by_recipe.setdefault(headers.get("recipe", self._recipes.latest), []).append(message)
+                by_recipe.setdefault(headers.get(RECIPE, self._recipes.latest), []).append(message)
         amounts: dict[int, float] = {}
         for name, messages in by_recipe.items():
             if (form := self._recipes.forms.get(name)) and form.headers:

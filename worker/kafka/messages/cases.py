@@ -17,7 +17,7 @@ from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.times import format_time, parse_time_ms
 from ccrwatch.ingest.verdict import Finding, Verdict
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
-from ccrwatch.worker.kafka.messages.columns import Messages
+from ccrwatch.worker.kafka.messages.columns import RECIPE, Messages
 from ccrwatch.worker.kafka.messages.records import parse_records
 from ccrwatch.worker.kafka.reader import headers_of, offset_of, raw_headers_of
 
@@ -56,7 +56,7 @@ def case_message(verdict: Verdict, record: HeldRecord | None, by: str = "", note
         "note": mask_cards(note.strip()),
     }
     if record:
-        headers |= {"record-time": format_time(verdict.time_ms), "recipe": record.recipe}
+        headers |= {"record-time": format_time(verdict.time_ms), RECIPE: record.recipe}
         headers |= {"context": _masked(record.context), "details": record.details}
     filled = {name: value for name, value in headers.items() if value}
     return Outgoing(verdict.id.encode(), record.value if record else None, filled)
@@ -64,7 +64,7 @@ def case_message(verdict: Verdict, record: HeldRecord | None, by: str = "", note
 
 def held_record(message: Message, recipe: str) -> HeldRecord:
     """Of an input message or a verdict. `recipe` is for one that names none."""
-    recipe = headers_of(message).get("recipe", recipe)
+    recipe = headers_of(message).get(RECIPE, recipe)
     return HeldRecord(
         message.value() or b"", recipe, raw_header(message, "context"), raw_header(message, "details")
     )

@@ -10,6 +10,7 @@ import numpy as np
 from ccrwatch.ingest.ccr.layout import Layout
 from ccrwatch.ingest.jit import Flags
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 
 COPIED_KEY = b"\0copied"  # no id is like it
 
@@ -38,4 +39,4 @@ def flagged_copies(keys: list[bytes], events: list[bytes], alerts: Flags, layout
 
 def flagged_message(key: bytes | None, event: bytes | None, recipe: str, raised_ms: int = 0) -> Outgoing:
     """`raised_ms` is for a copy that is made later than its event."""
-    return Outgoing(key, event, {"recipe": recipe} | ({"raised-ms": str(raised_ms)} if raised_ms else {}))
+    return Outgoing(key, event, {RECIPE: recipe} | ({"raised-ms": str(raised_ms)} if raised_ms else {}))

@@ -11,6 +11,7 @@ from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.context import DETAILS
 from ccrwatch.worker.kafka.messages import shadow
 from ccrwatch.worker.kafka.messages.chunks import Outgoing
+from ccrwatch.worker.kafka.messages.columns import RECIPE
 from ccrwatch.worker.kafka.messages.events import pack_events
 from ccrwatch.worker.kafka.messages.flagged import flagged_copies
 from ccrwatch.worker.kafka.messages.journal import Entry, Kind
@@ -159,7 +160,7 @@ class ScorerTask(Task):
         """The history takes up a new recipe a little later than the scorers, so each record picks its own."""
         for message, reason, _ in parsed.refused:
             headers = headers_of(message) if reason == "wrong_recipe" else {}
-            if DETAILS in headers and (update := self._following.last_update_for(headers.get("recipe", ""))):
+            if DETAILS in headers and (update := self._following.last_update_for(headers.get(RECIPE, ""))):
                 return offset_of(message), update
         return None
 
