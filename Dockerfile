@@ -24,6 +24,8 @@ COPY --from=build /opt/ccrwatch /opt/ccrwatch
 RUN /opt/ccrwatch/venv/bin/ccrwatch run --help > /dev/null
 # Loopback inside a container is out of reach of probes and Prometheus.
 ENV PATH=/opt/ccrwatch/bin:$PATH CCRWATCH_METRICS=0.0.0.0:9464 MPLCONFIGDIR=/tmp/matplotlib
+# A crash in native code then logs where each thread was.
+ENV PYTHONFAULTHANDLER=1
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 9464

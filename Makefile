@@ -3,10 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PORT ?= 9092
 SEED ?= 0
+FAULTS ?= 200
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 DEPENDENCIES = $(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')"
 
-.PHONY: demo test lint lowest chaos bench broker image arm
+.PHONY: demo test lint lowest chaos slow bench broker image arm
 
 demo: $(VENV)/.runtime
 	@$(BIN)/ccrwatch demo
@@ -25,9 +26,14 @@ lowest: export NUMBA_CACHE_DIR = $(abspath $(VENV))/lowest/kernels
 lowest: $(VENV)/lowest/.ready
 	$(VENV)/lowest/bin/pytest -m '' tests/worker/test_demo.py tests/kafka/test_joining.py
 
-chaos: $(VENV)/.dev
+# SEED may list several, and each gets so many FAULTS on a cluster of its own.
+chaos: slow $(SEED:%=chaos-seed-%)
+
+slow: $(VENV)/.dev
 	$(BIN)/pytest -m slow
-	$(BIN)/python -m tests.kafka.chaos --seed $(SEED) --faults 200
+
+chaos-seed-%: $(VENV)/.dev
+	$(BIN)/python -m tests.kafka.chaos --seed $* --faults $(FAULTS)
 
 bench: $(VENV)/.bench $(VENV)/quix/.ready $(VENV)/compilers/.ready
 	$(BIN)/python -m benchmarks.speed --seed $(SEED) $(PARTS)

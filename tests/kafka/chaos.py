@@ -168,9 +168,9 @@ def main():
             with storm.traffic.flowing(RECORDS_A_SECOND):
                 for number in range(1, arguments.faults + 1):
                     faults[name := storm.strike()] += 1
-                    print(number, name, flush=True)
+                    print(f"seed {arguments.seed}, fault {number}: {name}", flush=True)
                 time.sleep(3)
-            print(f"{dict(faults)}\n{storm.check()}; the audit passed")
+            print(f"seed {arguments.seed}: {dict(faults)}\n{storm.check()}; the audit passed")
 
 
 if __name__ == "__main__":
