@@ -100,6 +100,18 @@ def test_a_wrong_address_is_not_a_bad_message(schema_registry, write):
         parser(f"{schema_registry.url}/elsewhere").parse([write(record("Bare", **BARE))])
 
 
+def test_a_password_in_the_registrys_address_is_not_logged(schema_registry, write):
+    url, value = schema_registry.url.replace("//", "//ann:hunter2@"), write(record("Bare", **BARE))
+    code = (
+        "from ccrwatch.ingest.events.registry import Registry\n"
+        "from ccrwatch.worker.monitoring.logs import log_as_json\n"
+        f"log_as_json(); print(Registry({{'url': {url!r}}}).as_json({value!r}))"
+    )
+    said = subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT, text=True)
+    assert '"id":"a"' in said
+    assert "hunter2" not in said
+
+
 def test_json_alone_loads_nothing_for_avro():
     code = (
         "import sys, ccrwatch.ingest.events.parser; print({'fastavro', 'confluent_kafka'} & {*sys.modules})"

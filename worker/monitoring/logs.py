@@ -29,7 +29,9 @@ def _log_dead_thread(death: threading.ExceptHookArgs) -> None:
 def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
-    logging.basicConfig(handlers=[handler], level=logging.INFO)
+    # Libraries only warn: the registry's HTTP client would log each address, with any password in it.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.getLogger("ccrwatch").setLevel(logging.INFO)
     logging.getLogger("ccrwatch.librdkafka").setLevel(logging.DEBUG)  # it says more only with `-X debug=`
     logging.captureWarnings(True)
     threading.excepthook = _log_dead_thread
