@@ -72,7 +72,7 @@ def test_a_published_table_is_backtested_and_dumped_as_itself(deploy, table):
         ("dump.parquet", pl.read_parquet),
         ("dump.csv", partial(pl.read_csv, infer_schema=False)),
     ):
-        assert "Left out 1 messages" in deployment.ccrwatch("dump", "-o", name).stderr
+        assert "Left out 1 message with" in deployment.ccrwatch("dump", "-o", name).stderr
         dump = read(name)
         assert dump["id"].to_list() == [*table["id"], "7"]
         assert (dump["amount"][-1], dump["new"][-1]) == ("lots", "[1]")

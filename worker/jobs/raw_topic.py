@@ -27,6 +27,7 @@ from ccrwatch.worker.kafka.instructions import event_source
 from ccrwatch.worker.kafka.messages.instructions import EventSource
 from ccrwatch.worker.kafka.reader import Reader
 from ccrwatch.worker.kafka.topics import has_history
+from ccrwatch.worker.reports.words import counted
 from ccrwatch.worker.stages.history.making import event_recipe, registry_of
 
 _BATCH_EVENTS = 8192
@@ -64,8 +65,8 @@ class RawTopic:
     def notes(self) -> list[str]:
         events = self.events
         notes = {
-            f"Left out {events.refused:,} messages that are not sound events.": events.refused,
-            f"Left out {events.resent:,} events whose id had been sent before.": events.resent,
+            f"Left out {counted(events.refused, 'message')} with no sound event.": events.refused,
+            f"Left out {counted(events.resent, 'event')} whose id had been sent before.": events.resent,
             f"Left out fields past the limit of {MAX_OTHER_FIELDS:,}.": events.has_lost_fields,
             f"Retention has removed older events from {self.name}.": self._has_lost_some,
         }
