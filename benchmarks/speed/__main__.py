@@ -11,6 +11,7 @@ from benchmarks.processes import ONE_THREAD
 os.environ |= ONE_THREAD  # before numpy starts its threads
 
 from benchmarks.speed import (
+    commands,
     events,
     fitting,
     history,
@@ -40,6 +41,7 @@ OFFLINE = {
 LIVE = {
     "throughput": throughput.compare,
     "responsiveness": responsiveness.compare,
+    "commands": commands.compare,
     "learner": learner.compare,
     "review": review_page.compare,
     "events": events.compare,
