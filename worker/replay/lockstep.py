@@ -61,6 +61,14 @@ class Outcome(NamedTuple):
         columns = model.entities_in(batch), model.amounts_in(batch)
         return Outcome(scores, alerts, repeats, logits, chosen, held, *ruled, *columns, {})
 
+    def where(self, is_kept: Flags) -> Outcome:
+        rows = np.cumsum(is_kept) - 1
+        arrays = {
+            name: each[..., is_kept] for name, each in self._asdict().items() if isinstance(each, np.ndarray)
+        }
+        reasons = {int(rows[row]): each for row, each in self.reasons.items() if is_kept[row]}
+        return Outcome(**arrays, reasons=reasons, reranked=self.reranked and self.reranked.where(is_kept))
+
     def fill(self, rows: slice | Ints, scored: Scored) -> None:
         self.scores[rows], self.alerts[rows], self.repeats[rows] = (
             scored.scores,

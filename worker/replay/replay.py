@@ -99,10 +99,16 @@ class Replay:
         threads = min(plan.threads or _cores(), models)
         with ThreadPoolExecutor(threads) as pool:
             for chunk in at_least(records, self._chunks(on_read)):
-                marks = plan.labelling.marks(chunk.batch)
-                outcomes = list((pool.map if threads > 1 else map)(partial(self._run, chunk, marks), runs))
-                self.records += len(chunk.batch)
-                yield Step(chunk.batch, marks, outcomes[:models], outcomes[models:])
+                is_judged = plan.in_sample | ~self._is_fitted_on(chunk.batch)
+                judged = chunk if is_judged.all() else chunk.where(is_judged)
+                marks = plan.labelling.marks(judged.batch)
+                run = partial(self._run, chunk, marks)
+                if judged is not chunk:
+                    run = partial(self._run_judging_some, chunk, is_judged)
+                outcomes = list((pool.map if threads > 1 else map)(run, runs))
+                self.records += len(judged.batch)
+                if len(judged.batch):
+                    yield Step(judged.batch, marks, outcomes[:models], outcomes[models:])
         self._refuse_if_meaningless()
 
     @property
@@ -134,12 +140,30 @@ class Replay:
             when = format_time(run.scorer.event_time.now_ms)
             raise InputError(f"{name}: its scores stopped being finite near {when}; fit it again") from None
 
+    def _run_judging_some(self, chunk: Chunk, is_judged: Flags, named_run: tuple[str, Lockstep]) -> Outcome:
+        model = named_run[1].trainer.model
+        is_run = is_judged | self._catches_up_on(model, chunk.batch)
+        own = chunk.where(is_run)
+        if not len(own.batch):
+            return Outcome.blank(model, own.batch)
+        return self._run(own, self.plan.labelling.marks(own.batch), named_run).where(is_judged[is_run])
+
+    def _catches_up_on(self, model: Model, fitted_on: Batch) -> Flags:
+        """An older model learns from a newer one's history as it would have live, and is not judged on it.
+
+        Given only the cases, it would take whatever had changed in the traffic for fraud.
+        """
+        plan = self.plan
+        learns = bool(plan.labelling.labels.by_id) and not model.frozen and not plan.in_sample
+        return learns & (fitted_on.times_ms > model.training.end_ms)
+
     def _chunks(self, on_read: Callable[[], None]) -> Iterator[Chunk]:
         plan = self.plan
         if plan.labelling.labels.by_id and not all(model.frozen for model in plan.models.values()):
             since_ms = min(model.training.start_ms for model in plan.models.values())
-            for batch in self.stream.earlier(plan.features, since_ms):
-                self._expect_late_verdicts(batch[self._is_fitted_on(batch)])
+            for chunk in self.stream.earlier(plan.features, since_ms):
+                fitted_on = chunk.where(self._is_fitted_on(chunk.batch))
+                yield fitted_on.where(self._pass_over(fitted_on.batch))
         for chunk in self.stream.chunks(plan.features):
             on_read()
             yield chunk if plan.in_sample else self._out_of_sample(chunk)
@@ -159,19 +183,22 @@ class Replay:
         if is_kept.all():
             return chunk
         self.skipped += int(np.count_nonzero(~is_kept))
-        self._expect_late_verdicts(chunk.batch[~is_kept])
+        is_kept[~is_kept] = self._pass_over(chunk.batch[~is_kept])
         return chunk.where(is_kept)
 
-    def _expect_late_verdicts(self, fitted_on: Batch) -> None:
-        """Labels that came after a fit are learned when they come, though their records are not scored."""
-        lessons = self.plan.labelling.marks(fitted_on).lessons
+    def _pass_over(self, fitted_on: Batch) -> Flags:
+        """Returns the records that a model catches up on. The others' late labels are learned when due."""
+        lessons, is_needed = self.plan.labelling.marks(fitted_on).lessons, np.zeros(len(fitted_on), np.bool_)
         for name, model in self.plan.models.items():
+            is_run = self._catches_up_on(model, fitted_on)
+            is_needed |= is_run
             if not model.frozen:
                 self.runs[name].expect(
                     (arrival, _within(verdict, self.plan.slots_of(model)))
-                    for _, arrival, verdict in lessons
-                    if verdict.labelled_at_ms > model.training.verdicts_until_ms
+                    for row, arrival, verdict in lessons
+                    if verdict.labelled_at_ms > model.training.verdicts_until_ms and not is_run[row]
                 )
+        return is_needed
 
     def _refuse_if_meaningless(self) -> None:
         if not self.records and self.skipped:

@@ -46,7 +46,7 @@ class Stream(Protocol):
     def chunks(self, features: int) -> Iterator[Chunk]:
         """The same records in the same order on every run. Only the cuts may differ."""
 
-    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+    def earlier(self, features: int, since_ms: int) -> Iterator[Chunk]:
         """The records from this time up to the start of the range."""
 
     def notes(self) -> list[str]:
@@ -65,18 +65,20 @@ class FileStream:
     def chunks(self, features: int) -> Iterator[Chunk]:
         for batch in self._source.batches(features):
             self.share_read += len(batch) / max(self._source.records, 1)
-            if self.partitions == 1:
-                yield Chunk(batch, np.zeros(len(batch), np.int64))
-            else:
-                keys = record_keys(batch.ids, self._model.entities_in(batch))
-                yield Chunk(batch, partitions_of(keys, self.partitions))
+            yield self._spread(batch)
 
-    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+    def earlier(self, features: int, since_ms: int) -> Iterator[Chunk]:
         if before := self._source.range.before(since_ms):
-            yield from self._source.between(before.start, before.stop).batches(features)
+            yield from map(self._spread, self._source.between(before.start, before.stop).batches(features))
 
     def notes(self) -> list[str]:
         return []
+
+    def _spread(self, batch: Batch) -> Chunk:
+        if self.partitions == 1:
+            return Chunk(batch, np.zeros(len(batch), np.int64))
+        keys = record_keys(batch.ids, self._model.entities_in(batch))
+        return Chunk(batch, partitions_of(keys, self.partitions))
 
 
 def at_least(records: int, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

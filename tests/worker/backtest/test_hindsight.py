@@ -78,6 +78,14 @@ def test_a_comparison_without_a_case_is_an_error(bank, candidate, tmp_path):
     assert "add --labels" in ccrwatch(*flags, fails=True).stderr
 
 
+@pytest.mark.parametrize("start", [(), ("--from", "60%")])
+def test_beside_a_newer_model_an_older_one_scores_as_it_does_alone(bank, usual, candidate, tmp_path, start):
+    models = "--model", bank.model, "--model", candidate
+    compared = backtest(tmp_path, bank.live, "--labels", bank.labels, *models, *start)
+    assert compared.ids == bank.ids(7200)
+    assert compared.scores.tolist() == usual.scores[7200:].tolist()
+
+
 def test_an_export_that_saw_the_records_is_compared_as_it_was_fitted(bank, candidate, tmp_path):
     fitted = read_model(bank.model)
     seen = replace(fitted.training, end_ms=int(bank.records.times_ms[-30]))

@@ -122,10 +122,10 @@ class TopicStream:
             self._read(max(window // self.partitions, _FEWEST_OFFSETS), features, all_slots)
             yield from self._merge()
 
-    def earlier(self, features: int, since_ms: int) -> Iterator[Batch]:
+    def earlier(self, features: int, since_ms: int) -> Iterator[Chunk]:
         if before := self._times.before(since_ms):
-            stream = TopicStream(self._reader, self.name, self._layout, before, self._offsets)
-            yield from (chunk.batch for chunk in stream.chunks(features))
+            stream = TopicStream(self._reader, self.name, self._layout, before, self._offsets, self._model)
+            yield from stream.chunks(features)
 
     def notes(self) -> list[str]:
         notes = []
