@@ -61,14 +61,11 @@ def format_stamps(times_ms: Ints, time_format: str, zone: str, time_bytes: int) 
         return (counts[:, None] // _place_values(time_bytes) % 10 + _ZERO).astype(np.uint8)
     if zone != "UTC":
         times_ms = times_ms + zone_offsets_ms(times_ms, zone, are_local=False)
-    days = (times_ms // DAY_MS).astype("datetime64[D]")
-    months = days.astype("datetime64[M]").astype(np.int64)
-    return _write_calendar(
-        times_ms.copy(),
-        months + 1970 * 12,
-        (days - days.astype("datetime64[M]")).astype(np.int64) + 1,
-        _plan(time_format, time_bytes),
+    stamps = np.empty((len(times_ms), time_bytes), np.uint8)
+    _write_calendar(
+        times_ms.copy(), *_writing_plan(time_format, time_bytes), np.zeros(_LITERAL + 1, np.int64), stamps
     )
+    return stamps
 
 
 @lru_cache(maxsize=64)
@@ -130,22 +127,36 @@ def _days_to_month(year: int, month: int) -> int:
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * (month - 3) + 2) // 5 - 719_468
 
 
-@kernel
-def _write_calendar(times_ms: Ints, months: Ints, days: Ints, plan: Ints) -> Bytes:
-    stamps = np.empty((len(times_ms), len(plan)), np.uint8)
-    fields = np.zeros(_LITERAL, np.int64)
+@lru_cache(maxsize=8)
+def _writing_plan(time_format: str, time_bytes: int) -> tuple[Bytes, Bytes]:
+    """Each byte's field, and what the byte is for each value of that field."""
+    plan, values = _plan(time_format, time_bytes), np.arange(10_001)  # in a zone, 9999 may have ended
+    characters = np.full((time_bytes, len(values)), _ZERO, np.uint8)
+    for place, (field, value) in enumerate(plan.tolist()):
+        if field == _LITERAL:
+            characters[place] = value
+        elif value:
+            characters[place] = _ZERO + values // value % 10
+    return plan[:, 0].astype(np.uint8), characters
+
+
+@inner_kernel
+def _write_calendar(times_ms: Ints, field_at: Bytes, characters: Bytes, fields: Ints, stamps: Bytes) -> None:
+    first_day = next_month = 0
     for row in range(len(times_ms)):
-        clock_ms = times_ms[row] % DAY_MS
-        fields[_YEAR], fields[_MONTH], fields[_DAY] = months[row] // 12, months[row] % 12 + 1, days[row]
-        fields[_HOUR], fields[_MINUTE] = clock_ms // HOUR_MS, clock_ms // 60_000 % 60
-        fields[_SECOND], fields[_FRACTION] = clock_ms // 1000 % 60, clock_ms % 1000
-        for place in range(len(plan)):
-            field, value = plan[place, 0], plan[place, 1]
-            if field == _LITERAL:
-                stamps[row, place] = value
-            else:
-                stamps[row, place] = _ZERO + (fields[field] // value % 10 if value else 0)
-    return stamps
+        day, clock_ms = times_ms[row] // DAY_MS, times_ms[row] % DAY_MS
+        if not first_day <= day < next_month:
+            months = 1970 * 12 + day * 4800 // 146_097 + 1  # by the mean month's length, and never too few
+            while _days_to_month(months // 12, months % 12 + 1) > day:
+                months -= 1
+            fields[_YEAR], fields[_MONTH] = months // 12, months % 12 + 1
+            first_day = _days_to_month(fields[_YEAR], fields[_MONTH])
+            next_month = _days_to_month(fields[_YEAR], fields[_MONTH] + 1)
+        fields[_DAY], fields[_HOUR] = day - first_day + 1, clock_ms // HOUR_MS
+        fields[_MINUTE], fields[_SECOND] = clock_ms // 60_000 % 60, clock_ms // 1000 % 60
+        fields[_FRACTION] = clock_ms % 1000
+        for place in range(len(field_at)):
+            stamps[row, place] = characters[place, np.uint64(fields[field_at[place]])]
 
 
 def _place_values(digits: int) -> Ints:
