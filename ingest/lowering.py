@@ -7,7 +7,16 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, type_callable
 
-from ccrwatch.ingest.intrinsics import LANES, LINE_BYTES, LOW_HALF, count_reached, prefetch, unsigned
+from ccrwatch.ingest.intrinsics import (
+    LANES,
+    LINE_BYTES,
+    LOW_HALF,
+    count_reached,
+    lowest_bit,
+    matches,
+    prefetch,
+    unsigned,
+)
 
 _READ_AND_KEEP = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into the nearest cache, as data
 
@@ -18,9 +27,13 @@ def register_intrinsics() -> None:
     type_callable(count_reached)(
         lambda _: lambda edges, first, value: types.int64 if value == edges.dtype else None
     )
+    type_callable(matches)(lambda _: lambda text, first, byte: types.uint64)
+    type_callable(lowest_bit)(lambda _: lambda bits: types.int64)
     lower_builtin(unsigned, types.Integer)(_lower_unsigned)
     lower_builtin(prefetch, types.Array, types.Integer)(_lower_prefetch)
     lower_builtin(count_reached, types.Array, types.Integer, types.Float)(_lower_count_reached)
+    lower_builtin(matches, types.Array, types.Integer, types.Integer)(_lower_matches)
+    lower_builtin(lowest_bit, types.uint64)(_lower_lowest_bit)
 
 
 def _lower_unsigned(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -40,13 +53,33 @@ def _lower_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) 
 
 
 def _lower_count_reached(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    vector = ir.VectorType(arguments[2].type, LANES)
-    address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-    values = vector(ir.Undefined)
-    for lane in range(LANES):
-        values = builder.insert_element(values, arguments[2], ir.IntType(32)(lane))
-    is_reached = builder.fcmp_ordered("<=", builder.load(address, align=4), values)
-    return builder.zext(builder.ctpop(builder.bitcast(is_reached, ir.IntType(LANES))), ir.IntType(64))
+    """A register of 256 bits at a time: joining their results costs more than counting each."""
+    address, count = _address(context, builder, signature, arguments), ir.IntType(64)(0)
+    lanes = 256 // signature.args[2].bitwidth
+    for first in range(0, LANES, lanes):
+        edges, values = _vectors(builder, builder.gep(address, [count.type(first)]), arguments[2], lanes)
+        is_reached = builder.bitcast(builder.fcmp_ordered("<=", edges, values), ir.IntType(lanes))
+        count = builder.add(count, builder.ctpop(builder.zext(is_reached, count.type)))
+    return count
+
+
+def _lower_matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    byte = context.cast(builder, arguments[2], signature.args[2], types.uint8)
+    text, sought = _vectors(builder, _address(context, builder, signature, arguments), byte, LINE_BYTES)
+    return builder.bitcast(builder.icmp_unsigned("==", text, sought), ir.IntType(LINE_BYTES))
+
+
+def _lower_lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
+def _vectors(builder: Any, address: Any, value: Any, lanes: int) -> tuple[Any, Any]:
+    """The items from an address on, and as many copies of a value of their type."""
+    vector = ir.VectorType(value.type, lanes)
+    copies = vector(ir.Undefined)
+    for lane in range(lanes):
+        copies = builder.insert_element(copies, value, ir.IntType(32)(lane))
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1), copies
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
