@@ -48,6 +48,7 @@ class ColumnLearner:
             self.times_ms = times_ms_of(reader, sample.frame, choices.time_column, roles.time_style)
         if choices.label_column:
             self.is_case = cases_of(reader, sample.frame, choices.label_column, roles.positive)
+            self._label_kinds = sample.frame[choices.label_column].n_unique()
 
     def features(self) -> tuple[Feature, ...]:
         choices, table = self._choices, self._reader.table
@@ -76,7 +77,7 @@ class ColumnLearner:
         return tuple(features)
 
     def _feature(self, name: str) -> Feature:
-        choices, column = self._choices, self._frame[name]
+        choices, column = self._choices, self._frame[name].rechunk()
         kind, unit = kinds.infer_kind(column)
         if kind is None:
             raise _LeftOutError(f"its type, {column.dtype}, cannot be binned")
@@ -106,7 +107,7 @@ class ColumnLearner:
         if leaks.is_saved_index(column):
             raise _LeftOutError("it is a data frame's saved index. Keep it with --numeric")
         if label and self.is_case is not None:
-            if leaks.copies_label(column, self._frame[label], self.is_case):
+            if leaks.copies_label(column, self._frame[label], self._label_kinds, self.is_case):
                 raise _LeftOutError(f"it gives away the label, {label}. Keep it with --nominal or --numeric")
         elif column_key(column.name) in LABEL_NAMES and column.n_unique() <= 3:
             raise _LeftOutError("it looks like the label. Name it with --label, or keep it with --nominal")

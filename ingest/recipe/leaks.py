@@ -47,15 +47,20 @@ def is_id_like(column: pl.Series, table_rows: int) -> bool:
     return column.n_unique() >= _ID_LIKE_SHARE * len(column)
 
 
-def copies_label(column: pl.Series, labels: pl.Series, is_case: Flags) -> bool:
-    """True if just the cases differ from the column's usual value, or it spells the labels another way."""
+def copies_label(column: pl.Series, labels: pl.Series, kinds: int, is_case: Flags) -> bool:
+    """True if just the cases differ from the column's usual value, or it spells the labels another way.
+
+    `kinds` is the number of distinct labels.
+    """
     cases = int(is_case.sum())
     if min(cases, len(column) - cases) < _FEWEST_CASES or len(column) < _ID_LIKE_ROWS:
         return False
-    usual = column.gather(np.flatnonzero(~is_case)[:25]).mode().sort().head(1)
-    if (column.ne_missing(usual).to_numpy() != is_case).sum() <= _COPY_SLIPS * cases:
-        return True
-    kinds = labels.n_unique()
+    slips = int(_COPY_SLIPS * cases)
+    ordinary = column.gather(np.flatnonzero(~is_case)[: 25 + slips])
+    if ordinary.n_unique() <= 1 + slips:  # most columns need no closer look
+        usual = ordinary.head(25).mode().sort().head(1)
+        if (column.ne_missing(usual).to_numpy() != is_case).sum() <= slips:
+            return True
     if not 2 < kinds <= len(column) / 4 or column.head(_PROBED_ROWS).n_unique() > kinds:
         return False
     return column.n_unique() == kinds == pl.DataFrame({"column": column, "label": labels}).n_unique()
