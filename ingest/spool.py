@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from ccrwatch.ingest.batch import Batch, Details
 from ccrwatch.ingest.jit import Ints
 
+_COPIED_ROWS = 1 << 16
+
 
 class Column:
     """Rows of one shape and type. Append them all, and then read."""
@@ -50,16 +52,19 @@ class Column:
 class Spool:
     """Batches, with their details but no contexts."""
 
-    def __init__(self, id_bytes: int, folder: Path | None = None) -> None:
-        self._id_type, self._id_width = f"S{id_bytes}", 1
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder, self._id_width = folder, 1
         self._ids, self.times_ms, self.codes, *self._details = (Column(folder) for _ in range(6))
 
     def __len__(self) -> int:
         return self.times_ms.rows
 
     def append(self, batch: Batch) -> None:
-        self._id_width = max(self._id_width, batch.ids.itemsize)
-        self._ids.append(batch.ids.astype(self._id_type))
+        if batch.ids.itemsize > self._id_width:
+            narrow, self._ids, self._id_width = self._ids, Column(self._folder), batch.ids.itemsize
+            for start in range(0, narrow.rows, _COPIED_ROWS):
+                self._append_ids(narrow[start : start + _COPIED_ROWS])
+        self._append_ids(batch.ids)
         self.times_ms.append(batch.times_ms)
         self.codes.append(batch.codes)
         if details := batch.details:
@@ -69,7 +74,7 @@ class Spool:
             values.append(details.values)
 
     def ids(self, rows: slice | Ints) -> NDArray[np.bytes_]:
-        return self._ids[rows].astype(f"S{self._id_width}")
+        return self._ids[rows].astype(f"S{self._id_width}", copy=False)
 
     def read(self, rows: slice | Ints, codes: bool = True) -> Batch:
         """Without `codes`, only the ids and times."""
@@ -79,6 +84,9 @@ class Spool:
         amounts, hashes, values = self._details
         details = Details(amounts[rows], hashes[rows], values[rows]) if amounts.rows else None
         return Batch(ids, times_ms, self.codes[rows], details)
+
+    def _append_ids(self, ids: NDArray[np.bytes_]) -> None:
+        self._ids.append(ids.astype(f"S{self._id_width}", copy=False))
 
 
 class Lines:

@@ -58,7 +58,7 @@ class TableRecords:
         self.times_ms = self._first.times_ms
         self._step = max(1, min(BATCH_BYTES // self.layout.record_bytes, MAX_BATCH_RECORDS))
         self._coming = [tables[variant].batches(self._step) for variant in distinct]
-        self._spool, self._with_details = Spool(max(each.id_bytes for each in recipes)), settings.with_details
+        self._spool, self._with_details = Spool(), settings.with_details
 
     def batches(
         self, features: int | None = None, start: int = 0, stop: int | None = None

@@ -21,7 +21,7 @@ from ccrwatch.ingest.recipe.misfits import Misfits
 from ccrwatch.ingest.recipe.readers import TableReader
 from ccrwatch.ingest.recipe.rows import cases_of, record_order
 from ccrwatch.ingest.recipe.rules import Recipe
-from ccrwatch.ingest.spool import Column, Spool
+from ccrwatch.ingest.spool import Spool
 from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
 from ccrwatch.ingest.tables.moments import DateOrder
@@ -63,7 +63,7 @@ class EncodedTable:
         self._cells = ColumnReader(self._table, settings.decimal, settings.date_order, recipe.spelling)
         self._reader = TableReader(self._cells, recipe)
         self._encoder = Encoder(recipe, self._reader)
-        self._spool, self._places = Spool(recipe.id_bytes, scratch), Column(scratch)
+        self._spool = Spool(scratch)
         self._case_rows = self._read()
         self.records = len(self._spool)
         self._step = max(1, min(BATCH_BYTES // recipe.layout.record_bytes, MAX_BATCH_RECORDS))
@@ -97,7 +97,7 @@ class EncodedTable:
         """The `context` headers of these records, from another pass. Rows are found by their id column."""
         found: dict[bytes, bytes] = {}
         has_any = len(ids) and self._recipe.id_column and self._recipe.context_columns
-        for frame in self._table.frames(self._reader.numeric_columns) if has_any else ():
+        for frame in self._reader.frames() if has_any else ():
             batch = self._encoder.read(frame, contexts=True)
             wanted = batch[np.isin(id_keys(batch.ids), id_keys(ids))]
             if wanted.details and wanted.details.contexts is not None:
@@ -113,14 +113,13 @@ class EncodedTable:
         elif recipe.label_column and recipe.history and settings.labels is None:
             label_column = table.find(recipe.label_column)
         misfits, cases = Misfits(table, recipe), [np.zeros(0, np.int64)]
-        for frame in table.frames(self._reader.numeric_columns):
+        for frame in self._reader.frames():
             batch = self._encoder.read(frame, details=settings.with_details or bool(recipe.history))
             if label_column:
                 is_case = cases_of(self._cells, frame, label_column, recipe.positive)
                 cases.append(len(self._spool) + np.flatnonzero(is_case))
             misfits.count(frame, batch.codes)
             self._spool.append(batch)
-            self._places.append(frame[PLACE].to_numpy().astype(np.int64))
         if not len(self._spool):
             raise InputError(f"{table.path}: no rows below the header")
         self.notes = table.notes + misfits.notes()
@@ -181,11 +180,12 @@ class EncodedTable:
         keys.sort()
         repeated, seen = keys[1:][keys[1:] == keys[:-1]], dict[bytes, int]()
         for rows in self._slices() if len(repeated) else ():
-            ids, places = self._spool.ids(rows), self._places[rows]
-            for row in np.flatnonzero(np.isin(id_keys(ids), repeated)).tolist():
-                if (first := seen.setdefault(ids[row], places[row])) != places[row]:
-                    cause = f"the id {ids[row].decode()!r} is also on {self._table.place(first)}"
-                    raise self._table.error(places[row], f"{cause}; each row needs its own")
+            ids = self._spool.ids(rows)
+            for at in np.flatnonzero(np.isin(id_keys(ids), repeated)).tolist():
+                if (first := seen.setdefault(ids[at], rows.start + at)) != rows.start + at:
+                    places = np.concatenate([frame[PLACE].to_numpy() for frame in self._table.skim(())])
+                    cause = f"the id {ids[at].decode()!r} is also on {self._table.place(places[first])}"
+                    raise self._table.error(places[rows.start + at], f"{cause}; each row needs its own")
         return None
 
     def _is_own_table(self) -> bool:

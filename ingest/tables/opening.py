@@ -30,6 +30,9 @@ class Utf8(Protocol):
 
     def readline(self, size: int = -1, /) -> bytes: ...
 
+    def read_on(self, latest: bytes, size: int, /) -> bytes:
+        """What was read last, so much more, and the rest of that line unless it is very long."""
+
 
 class _Encoded(NamedTuple):
     text: TextIO
@@ -39,6 +42,27 @@ class _Encoded(NamedTuple):
 
     def readline(self, size: int = -1) -> bytes:
         return self.text.readline(size).encode()
+
+    def read_on(self, latest: bytes, size: int) -> bytes:
+        return b"".join([latest, self.read(size), self.readline(_PROBE_BYTES)])
+
+
+class _Ascii(NamedTuple):
+    file: IO[bytes]
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(size)
+
+    def readline(self, size: int = -1) -> bytes:
+        return self.file.readline(size)
+
+    def read_on(self, latest: bytes, size: int) -> bytes:
+        if not isinstance(self.file, io.BufferedReader):  # a compressed file seeks slowly
+            return b"".join([latest, self.read(size), self.readline(_PROBE_BYTES)])
+        self.file.seek(size, io.SEEK_CUR)  # joining the parts would cost more than reading them
+        whole = len(latest) + size + len(self.readline(_PROBE_BYTES))
+        self.file.seek(-whole, io.SEEK_CUR)
+        return self.read(whole)
 
 
 class TextFile:
@@ -60,7 +84,7 @@ class TextFile:
         try:
             with self._bytes() as stream:
                 encoding = self.encoding.replace("utf_8", "utf_8_sig")
-                yield stream if self._is_plain else _Encoded(io.TextIOWrapper(stream, encoding))
+                yield _Ascii(stream) if self._is_plain else _Encoded(io.TextIOWrapper(stream, encoding))
         except UnicodeError:
             raise InputError(
                 f"{self._path}: not UTF-8, UTF-16 or Windows-1252 text throughout; save it as CSV UTF-8"
