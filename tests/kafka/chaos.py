@@ -165,7 +165,7 @@ def main():
             deployment.ccrwatch("promote", payments.model)
             deployment.ccrwatch("warm", *payments.past)
             storm, faults = Storm(broker, deployment, payments, topic, arguments.seed), Counter()
-            with storm.traffic.flowing(RECORDS_A_SECOND):
+            with storm.traffic.flowing(RECORDS_A_SECOND, at_a_time=20):
                 for number in range(1, arguments.faults + 1):
                     faults[name := storm.strike()] += 1
                     print(f"seed {arguments.seed}, fault {number}: {name}", flush=True)

@@ -41,7 +41,7 @@ class Traffic:
         self._deployment.produce(self.topic, messages)
 
     @contextmanager
-    def flowing(self, per_second=60):
+    def flowing(self, per_second=60, at_a_time=3):
         ended, producer = threading.Event(), new_producer(self._deployment, {"enable.idempotence": True})
 
         def note(error, message):
@@ -49,8 +49,8 @@ class Traffic:
             self.delivered.append(message.key().decode())
 
         def flow():
-            while not ended.wait(3 / per_second):
-                for message in self.take(3):
+            while not ended.wait(at_a_time / per_second):
+                for message in self.take(at_a_time):
                     producer.produce(self.topic, **message, on_delivery=note)
                 producer.poll(0)
 
