@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import islice
 
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.model.core.envelope import NewerFormatError
@@ -20,6 +21,7 @@ from ccrwatch.worker.kafka.messages.updates import (
 )
 
 _FIRST_WINDOW, _RECENT = 16, 50_000  # offsets; heartbeats alone fill the second in a day
+_MOST_FETCHED, _MOST_FETCHED_BYTES = 128, 2 * 2**20
 _log = logging.getLogger("ccrwatch")
 
 
@@ -32,6 +34,7 @@ class UpdateLog:
         self._topic = feeds.topics.updates
         self._latest: PublishedUpdate | None = None
         self._read_to = 0
+        self._fetched: dict[int, Whole] = {}
 
     def latest(self) -> PublishedUpdate | None:
         span = self.feeds.cluster.span(self._topic, 0)
@@ -78,12 +81,23 @@ class UpdateLog:
     def _read(self, offset: int) -> PublishedUpdate:
         if self._latest and self._latest.offset == offset:
             return self._latest
-        span = range(offset, self.feeds.cluster.span(self._topic, 0).stop)
-        with closing(self.feeds.reader.messages(self._topic, 0, span)) as messages:
-            whole = next(assemble(messages), None)
-        if whole is None or whole.position != offset:
+        if offset not in self._fetched:
+            self._fetch(offset)
+        if offset not in self._fetched:
             raise InputError(f"{self._topic} holds no update at offset {offset}")
-        return self._parse(whole)
+        return self._parse(self._fetched[offset])
+
+    def _fetch(self, offset: int) -> None:
+        """A replay soon wants the next ones too, and each new read costs several trips to the broker."""
+        span, size_bytes = range(offset, self.feeds.cluster.span(self._topic, 0).stop), 0
+        self._fetched = {}
+        with closing(self.feeds.reader.messages(self._topic, 0, span)) as messages:
+            for whole in islice(assemble(messages), _MOST_FETCHED):
+                if whole.content is not None:
+                    self._fetched[whole.position] = whole
+                    size_bytes += len(whole.content)
+                if size_bytes > _MOST_FETCHED_BYTES:
+                    return
 
     def _parse(self, whole: Whole) -> PublishedUpdate:
         return parse_update(whole, self._model_at)

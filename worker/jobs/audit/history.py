@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 from bisect import bisect_left
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from confluent_kafka import Message
@@ -13,10 +13,12 @@ from confluent_kafka import Message
 from ccrwatch.ingest.batch import HOUR_MS, Batch
 from ccrwatch.ingest.context import CONTEXT, DETAILS
 from ccrwatch.ingest.history import History
+from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.spool import Lines
 from ccrwatch.worker.kafka.feeds import Feeds
 from ccrwatch.worker.kafka.instructions import event_source
-from ccrwatch.worker.kafka.messages.cases import raw_header
-from ccrwatch.worker.kafka.reader import ExpiredError, headers_of, offset_of
+from ccrwatch.worker.kafka.messages.columns import Messages
+from ccrwatch.worker.kafka.reader import MESSAGES_A_CALL, ExpiredError, offset_of
 from ccrwatch.worker.stages.history.changelog import CYCLE, Entry, Step, parse_entry
 from ccrwatch.worker.stages.history.making import RecordMaker, event_recipe, registry_of, specification_of
 from ccrwatch.worker.stages.history.stored import Changelog, Loading
@@ -39,22 +41,30 @@ def audit_history(feeds: Feeds) -> HistoryFindings:
         for whole in changelog.wholes():
             if whole.content is not None:
                 replay.take(parse_entry(whole))
-    except _DifferenceError as difference:
-        return HistoryFindings(difference=str(difference))
-    unmatched = replay.records.copy()
-    for message in feeds.reader.everything(feeds.topics.transactions, replay.since_ms) if unmatched else ():
-        headers_of(message)
-        digest = _digest(
-            message.key(), message.value(), raw_header(message, CONTEXT), raw_header(message, DETAILS)
+    except _DifferenceError as error:
+        return HistoryFindings(difference=str(error))
+    digests = np.concatenate(replay.digests)
+    if len(digests) and (difference := _first_unpublished(digests, replay, feeds)):
+        return HistoryFindings(difference=difference)
+    return HistoryFindings(len(digests), max(replay.events - len(digests), 0))
+
+
+def _first_unpublished(digests: Ints, replay: _Replay, feeds: Feeds) -> str:
+    """Each record must be in the topic as often as the replay made it."""
+    wanted, firsts, unmatched = np.unique(digests, return_index=True, return_counts=True)
+    published = feeds.reader.everything(feeds.topics.transactions, replay.since_ms)
+    while messages := list(islice(published, MESSAGES_A_CALL)):
+        header = Messages.of(messages).header
+        found = _digests(
+            map(Message.key, messages), map(Message.value, messages), header(CONTEXT), header(DETAILS)
         )
-        if digest in unmatched:
-            unmatched[digest] -= 1
-    for digest, count in unmatched.items():
-        if count:
-            what = "was not published, or differs" if count > 0 else "was published more than once"
-            return HistoryFindings(difference=f"the record of id {replay.ids[digest].decode()} {what}")
-    confirmed = replay.records.total()
-    return HistoryFindings(confirmed, max(replay.events - confirmed, 0))
+        places = wanted.searchsorted(found).clip(max=len(wanted) - 1)
+        np.subtract.at(unmatched, places[wanted[places] == found], 1)
+    if not len(wrong := np.flatnonzero(unmatched)):
+        return ""
+    place = wrong[firsts[wrong].argmin()]
+    what = "was not published, or differs" if unmatched[place] > 0 else "was published more than once"
+    return f"the record of id {replay.ids.take(firsts[[place]])[0].decode()} {what}"
 
 
 class _DifferenceError(Exception):
@@ -66,8 +76,10 @@ class _Replay:
     """From a mark it loads one whole cycle, and from there on works everything out anew."""
 
     feeds: Feeds
-    records: Counter[bytes] = field(default_factory=Counter)
-    ids: dict[bytes, bytes] = field(default_factory=dict)
+    digests: list[Ints] = field(
+        default_factory=lambda: [np.zeros(0, np.int64)]
+    )  # of the records that it made
+    ids: Lines = field(default_factory=Lines)
     since_ms: int | None = None
     events: int = 0
     last: Entry | None = None
@@ -142,10 +154,8 @@ class _Replay:
         assert self.maker
         keys, values, headers = self.maker.make(events).records
         self.since_ms = published_ms - HOUR_MS if self.since_ms is None else self.since_ms
-        digests = map(_digest, keys, values, headers[CONTEXT], headers[DETAILS])
-        for record_id, digest in zip(events.ids.tolist(), digests, strict=True):
-            self.ids[digest] = record_id
-            self.records[digest] += 1
+        self.digests.append(_digests(keys, values, headers[CONTEXT], headers[DETAILS]))
+        self.ids.append(events.ids.tolist())
 
     def _messages(self, partition: int, span: range) -> list[Message]:
         kept, (held, messages) = self._spans.get(partition, range(0)), self.raw.get(partition, (range(0), []))
@@ -162,5 +172,6 @@ class _Replay:
         ]
 
 
-def _digest(*parts: bytes | str | None) -> bytes:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=12).digest()
+def _digests(*columns: Iterable[object]) -> Ints:
+    """Python's own keyed hash, since they never leave this process."""
+    return np.fromiter(map(hash, zip(*columns, strict=True)), np.int64)
