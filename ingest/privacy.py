@@ -27,13 +27,17 @@ def mask_cards(text: str) -> str:
     return text if _UUID.fullmatch(text) else _CARD.sub(_masked, text)
 
 
-def mask_cards_in_column(column: pl.Series, mask: Callable[[str], str] = mask_cards) -> pl.Series:
+def _mask_each(texts: list[str]) -> list[str]:
+    return list(map(mask_cards, texts))
+
+
+def mask_cards_in_column(column: pl.Series, mask: Callable[[list[str]], list[str]] = _mask_each) -> pl.Series:
     """`mask_cards` on every cell. A column of any type comes back as text if it holds a card number."""
     if column.dtype.is_nested():
         return column
     typed = column.cast(str)
     suspects = typed.filter(typed.str.contains(_CANDIDATE)).unique().to_list()
-    masked = {text: shown for text in suspects if (shown := mask(text)) != text}
+    masked = {text: shown for text, shown in zip(suspects, mask(suspects), strict=True) if shown != text}
     return typed.replace(masked) if masked else column
 
 

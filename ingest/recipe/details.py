@@ -62,15 +62,12 @@ class DetailColumns:
         _read_stand_ins(*cells, hashes)
         return hashes
 
-    def without_cards(self, text: str) -> str:
+    def without_cards(self, texts: list[str]) -> list[str]:
         """A card number becomes its last four digits and its hash, which a table is read back by.
 
         So it stays the entity that it is live. One inside a longer text is only masked.
         """
-        masked = mask_cards(text)
-        if masked == text or len(masked.strip()) != _MASK_BYTES:
-            return masked
-        return f"{masked.strip()}-{f'{self.hash_texts([text])[0]:016x}'.translate(_HEX_AS_LETTERS)}"
+        return list(map(_stand_in, texts, self.hash_texts(texts).tolist()))
 
     def numbers(self, details: Details, names: Iterable[str]) -> dict[str, Floats]:
         """Those of `names` that are numbers. A cell of 0.1 is 0.1 again, though it was held in 32 bits."""
@@ -106,6 +103,13 @@ class DetailColumns:
 def widened(values: NDArray[np.float32]) -> Floats:
     """The number with the fewest decimals that rounds to each value."""
     return _widened(values.astype(np.float64))
+
+
+def _stand_in(text: str, hashed: int) -> str:
+    masked = mask_cards(text)
+    if masked == text or len(masked.strip()) != _MASK_BYTES:
+        return masked
+    return f"{masked.strip()}-{f'{hashed:016x}'.translate(_HEX_AS_LETTERS)}"
 
 
 @kernel

@@ -221,7 +221,7 @@ def test_roles_that_cannot_work_are_refused(path, changes, cause):
 
 def test_a_cards_stand_in_is_the_same_entity_under_any_salt(recipe):
     columns, card = DetailColumns(recipe), "4111111111111111"
-    stand_in = columns.without_cards(card)
+    (stand_in,) = columns.without_cards([card])
     assert mask_cards(stand_in) == stand_in
     assert stand_in.startswith("****1111-")
     other = DetailColumns(replace(recipe, salt="other"))
