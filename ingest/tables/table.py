@@ -73,7 +73,7 @@ class Table:
     def require(self, name: str) -> str:
         if column := self.find(name):
             return column
-        near = difflib.get_close_matches(name, self.columns, 1)
+        near = difflib.get_close_matches(name, self.columns, 1, cutoff=0.7)
         shown = ", ".join(map(repr, self.columns[:8])) + (", …" if len(self.columns) > 8 else "")
         hint = f"did you mean {near[0]!r}?" if near else f"the header has {shown}"
         raise InputError(f"{self.path}: no column {name!r}; {hint}")
