@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from confluent_kafka import Message
 
+from ccrwatch.ingest.context import CONTEXT, DETAILS
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.privacy import mask_cards
 from ccrwatch.ingest.times import parse_time_ms
@@ -129,7 +130,7 @@ class VerdictSource:
         amounts: dict[int, float] = {}
         for name, messages in by_recipe.items():
             if (form := self._recipes.forms.get(name)) and form.headers:
-                raw = ([raw_header(each, header) for each in messages] for header in ("context", "details"))
+                raw = ([raw_header(each, header) for each in messages] for header in (CONTEXT, DETAILS))
                 amounts |= zip(
                     map(offset_of, messages), form.headers.read(*raw).amounts.tolist(), strict=True
                 )

@@ -10,7 +10,7 @@ import msgspec
 from confluent_kafka import Message
 
 from ccrwatch.ingest.ccr.layout import Layout
-from ccrwatch.ingest.context import shown_context
+from ccrwatch.ingest.context import CONTEXT, DETAILS, shown_context
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.labels.labels import MAX_CASE_TYPE_CHARACTERS, NOT_A_CASE
 from ccrwatch.ingest.privacy import mask_cards
@@ -66,7 +66,7 @@ def held_record(message: Message, recipe: str) -> HeldRecord:
     """Of an input message or a verdict. `recipe` is for one that names none."""
     recipe = headers_of(message).get(RECIPE, recipe)
     return HeldRecord(
-        message.value() or b"", recipe, raw_header(message, "context"), raw_header(message, "details")
+        message.value() or b"", recipe, raw_header(message, CONTEXT), raw_header(message, DETAILS)
     )
 
 
@@ -99,7 +99,7 @@ def parse_cases(messages: list[Message], layout: Layout, features: int) -> list[
             # No label comes before its record, or after it was published.
             due = min(max(verdict.labelled_at_ms, verdict.time_ms + 1), published_ms)
             is_of_other_recipe &= verdict.finding != Finding.WITHDRAWN
-            verdict, details = verdict._replace(labelled_at_ms=due), raw_header(message, "details")
+            verdict, details = verdict._replace(labelled_at_ms=due), raw_header(message, DETAILS)
             cases.append(Case(offset, due, verdict, "", details, is_of_other_recipe))
     return cases
 
