@@ -1,6 +1,7 @@
 """The columns of a recipe's `Details`, by name. Importing this does not load polars."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,7 +46,10 @@ class DetailColumns:
         self.number_places = {
             feature.column: slot for slot, feature in enumerate(recipe.features) if isinstance(feature, Scale)
         }
-        self._no_entity = self.hash_texts(_NO_ENTITY)
+
+    @cached_property
+    def _no_entity(self) -> Keys:
+        return self.hash_texts(_NO_ENTITY)
 
     @property
     def kinds(self) -> dict[str, Literal["number", "text"]]:

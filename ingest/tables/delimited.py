@@ -104,16 +104,14 @@ class DelimitedFile:
             ahead = stream.read(foot_characters)
             while ahead:
                 data = stream.read_on(ahead, max(characters - len(ahead), 0))
-                quotes = _count(data, '"') if b'"' in data else 0
-                size = len(data)
+                quotes, searched = _count(data, '"') if b'"' in data else 0, len(data)
                 data += self._rest_of_row(stream, quotes, data.endswith(b"\n"))
                 ahead = stream.read(foot_characters)
                 if len(ahead.decode()) < foot_characters:  # the last block, with all that is below the rows
                     data, ahead = self._without_foot(data + ahead, first_line), b""
                 count = _count(data, "\n") + (not data.endswith(b"\n"))
-                yield _Block(
-                    data, np.arange(first_line, first_line + count), quotes > 0 or b'"' in data[size:]
-                )
+                has_quotes = quotes > 0 or b'"' in data[searched:]
+                yield _Block(data, np.arange(first_line, first_line + count), has_quotes)
                 first_line += count
 
     def _line(self, stream: Utf8) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 from ccrwatch.ingest.jit import Flags, Floats
 
 _LARGEST_WITH_DECIMALS = 1 << 21
+_LARGEST_WITH_EIGHTHS = 1 << 17  # below it, a 32-bit 1000.125 prints as itself
 
 
 def as_written(value: float | np.floating[Any]) -> float:
@@ -27,8 +28,6 @@ def widened_rows(values: Floats) -> np.ndarray[Any, np.dtype[np.intp]]:
     with np.errstate(over="ignore"):
         rows = np.flatnonzero(values.astype(np.float32) == values)
         narrow = values[rows]
-        has_six_digits = (np.abs(narrow) < 1000) & (
-            narrow * 8 == np.floor(narrow * 8)
-        )  # so it prints as itself
-        may_change: Flags = (narrow * 4 != np.floor(narrow * 4)) & ~has_six_digits
+        is_eighth = (np.abs(narrow) < _LARGEST_WITH_EIGHTHS) & (narrow * 8 == np.floor(narrow * 8))
+        may_change: Flags = (narrow * 4 != np.floor(narrow * 4)) & ~is_eighth
     return rows[may_change]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, TextIO
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from ccrwatch.ingest.errors import InputError
@@ -70,7 +71,7 @@ class TextFile:
         self._path = path
         has_returns = False
         with self._bytes() as stream:  # every encoding agrees on ASCII, so look at the first that is not
-            while (probe := stream.read(_PROBE_BYTES) + stream.readline(_PROBE_BYTES)).isascii():
+            while _is_ascii(probe := stream.read(_PROBE_BYTES) + stream.readline(_PROBE_BYTES)):
                 has_returns = has_returns or b"\r" in probe
                 if b"\n" not in probe:
                     break
@@ -104,3 +105,8 @@ class TextFile:
                 yield unpacked
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"{self._path}: a damaged compressed file: {error}") from None
+
+
+def _is_ascii(data: bytes) -> bool:
+    """numpy is several times as fast as `bytes.isascii`."""
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)

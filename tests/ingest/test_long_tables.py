@@ -11,7 +11,7 @@ from ccrwatch.ingest.batch import Batch
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.spool import Spool
 from ccrwatch.ingest.tables import delimited
-from ccrwatch.ingest.tables.columns import ColumnReader
+from ccrwatch.ingest.tables.columns import ColumnReader, as_typed
 from ccrwatch.ingest.tables.plain import PlainColumns
 from ccrwatch.ingest.tables.table import Table
 
@@ -104,3 +104,10 @@ def test_a_spool_keeps_its_ids_when_longer_ones_come():
         spool.append(Batch(np.array(ids), np.zeros(len(ids), np.int64), np.zeros((len(ids), 1), np.uint8)))
     assert spool.ids(slice(0, 4)).tolist() == [b"a", b"b", b"longer", b"c"]
     assert spool.ids(np.array([2, 0])).tolist() == [b"longer", b"a"]
+
+
+def test_eighths_are_passed_over_only_where_they_print_as_themselves():
+    eighths = np.arange(1, 8 << 18, 2) / 8
+    printed = pl.Series(eighths).cast(pl.Float32).cast(pl.String).cast(pl.Float64).to_numpy()
+    assert (printed != eighths).any()
+    assert np.array_equal(as_typed(eighths), printed)
