@@ -36,16 +36,22 @@ def encode(batch: Batch, layout: Layout) -> Bytes:
         too_long = batch.ids[is_too_long][0].decode(errors="replace")
         raise InputError(f"the id {too_long!r} is longer than the layout's {layout.id_bytes} bytes")
     ids = ids[:, : layout.id_bytes]
-    marker_at = layout.prefix_bytes - len(MARKER)
     rows = np.empty((len(batch), layout.prefix_bytes + batch.codes.shape[1]), np.uint8)
-    rows[:, : ids.shape[1]] = np.maximum(ids, _SPACE)
-    rows[:, ids.shape[1] : layout.id_bytes] = _SPACE
-    rows[:, layout.id_bytes : marker_at] = format_stamps(
-        batch.times_ms, layout.time_format, layout.zone, layout.time_bytes
+    _put(rows, 0, np.frombuffer(MARKER.rjust(layout.prefix_bytes), np.uint8)[None])
+    _put(rows, 0, np.maximum(ids, np.full(ids.shape, _SPACE, np.uint8)))
+    _put(
+        rows,
+        layout.id_bytes,
+        format_stamps(batch.times_ms, layout.time_format, layout.zone, layout.time_bytes),
     )
-    rows[:, marker_at : layout.prefix_bytes] = list(MARKER)
-    rows[:, layout.prefix_bytes :] = batch.codes
+    _put(rows, layout.prefix_bytes, batch.codes)
     return rows
+
+
+def _put(rows: Bytes, start: int, part: Bytes) -> None:
+    """As one item in each row, since numpy is slow along short rows."""
+    if width := part.shape[1]:
+        rows[:, start : start + width].view(f"V{width}")[:] = np.ascontiguousarray(part).view(f"V{width}")
 
 
 def with_slots(batch: Batch, slots: int) -> Batch:
