@@ -7,16 +7,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, type_callable
 
-from ccrwatch.ingest.intrinsics import (
-    LANES,
-    LINE_BYTES,
-    LOW_HALF,
-    count_reached,
-    lowest_bit,
-    matches,
-    prefetch,
-    unsigned,
-)
+from ccrwatch.ingest.intrinsics import LANES, LINE_BYTES, LOW_HALF, count_reached, prefetch, unsigned
 
 _READ_AND_KEEP = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into the nearest cache, as data
 
@@ -27,13 +18,9 @@ def register_intrinsics() -> None:
     type_callable(count_reached)(
         lambda _: lambda edges, first, value: types.int64 if value == edges.dtype else None
     )
-    type_callable(matches)(lambda _: lambda text, first, byte: types.uint64)
-    type_callable(lowest_bit)(lambda _: lambda bits: types.int64)
     lower_builtin(unsigned, types.Integer)(_lower_unsigned)
     lower_builtin(prefetch, types.Array, types.Integer)(_lower_prefetch)
     lower_builtin(count_reached, types.Array, types.Integer, types.Float)(_lower_count_reached)
-    lower_builtin(matches, types.Array, types.Integer, types.Integer)(_lower_matches)
-    lower_builtin(lowest_bit, types.uint64)(_lower_lowest_bit)
 
 
 def _lower_unsigned(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -61,16 +48,6 @@ def _lower_count_reached(context: Any, builder: Any, signature: Any, arguments: 
         is_reached = builder.bitcast(builder.fcmp_ordered("<=", edges, values), ir.IntType(lanes))
         count = builder.add(count, builder.ctpop(builder.zext(is_reached, count.type)))
     return count
-
-
-def _lower_matches(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    byte = context.cast(builder, arguments[2], signature.args[2], types.uint8)
-    text, sought = _vectors(builder, _address(context, builder, signature, arguments), byte, LINE_BYTES)
-    return builder.bitcast(builder.icmp_unsigned("==", text, sought), ir.IntType(LINE_BYTES))
-
-
-def _lower_lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.cttz(arguments[0], ir.IntType(1)(0))
 
 
 def _vectors(builder: Any, address: Any, value: Any, lanes: int) -> tuple[Any, Any]:

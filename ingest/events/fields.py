@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.jit import Floats
 from ccrwatch.ingest.recipe.features import NUMERIC, TIME_OF_DAY, Scale
 from ccrwatch.ingest.recipe.rules import Recipe
 from ccrwatch.ingest.tables.cells import as_text
 from ccrwatch.ingest.tables.moments import DateOrder, DateStyle, parse_moment_ms
 from ccrwatch.ingest.tables.numbers import DecimalMark, parse_number
-from ccrwatch.ingest.tables.timestamps import plain_times_ms
 
 Column = tuple[pl.Series, list[int]]  # and the rows of a wrong type, which are null in it
 WordCode = Callable[[str], int]  # of text that stands for a number, as `Scale.word_code`

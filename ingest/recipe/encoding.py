@@ -97,7 +97,7 @@ class EncodedTable:
         """The `context` headers of these records, from another pass. Rows are found by their id column."""
         found: dict[bytes, bytes] = {}
         has_any = len(ids) and self._recipe.id_column and self._recipe.context_columns
-        for frame in self._reader.frames() if has_any else ():
+        for frame in self._table.frames(self._reader.numeric_columns) if has_any else ():
             batch = self._encoder.read(frame, contexts=True)
             wanted = batch[np.isin(id_keys(batch.ids), id_keys(ids))]
             if wanted.details and wanted.details.contexts is not None:
@@ -113,7 +113,7 @@ class EncodedTable:
         elif recipe.label_column and recipe.history and settings.labels is None:
             label_column = table.find(recipe.label_column)
         misfits, cases = Misfits(table, recipe), [np.zeros(0, np.int64)]
-        for frame in self._reader.frames():
+        for frame in table.frames(self._reader.numeric_columns):
             batch = self._encoder.read(frame, details=settings.with_details or bool(recipe.history))
             if label_column:
                 is_case = cases_of(self._cells, frame, label_column, recipe.positive)

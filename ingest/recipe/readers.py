@@ -72,9 +72,10 @@ class TableReader:
         self._id_column = ids and recipe.id_column and table.require(recipe.id_column)
         self._time_column = times and recipe.time_column and table.require(recipe.time_column)
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """The table's, which may parse numbers and times as it reads them."""
-        numeric = [
+    @property
+    def numeric_columns(self) -> list[str]:
+        """Those that the table may parse as it reads them."""
+        return [
             self._names[feature.column]
             for feature in self._recipe.column_features
             if isinstance(feature, Scale)
@@ -83,12 +84,6 @@ class TableReader:
             and not feature.words
             and self._cells.decimal_of(self._names[feature.column]) == "point"
         ]
-        time = self._time_column
-        is_only_time = self._recipe.time_unit_ms is None and time not in (
-            self._id_column,
-            *self._names.values(),
-        )
-        return self._cells.table.frames(numeric, [time] if time and is_only_time else [])
 
     def column(self, frame: pl.DataFrame, name: str) -> pl.Series:
         return frame.get_column(self._names[name])

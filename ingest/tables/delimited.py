@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,10 @@ import numpy as np
 import polars as pl
 
 from ccrwatch.ingest.errors import InputError
-from ccrwatch.ingest.jit import Ints
+from ccrwatch.ingest.jit import Bytes, Ints
 from ccrwatch.ingest.tables.cells import PADDING
 from ccrwatch.ingest.tables.opening import TextFile, Utf8
-from ccrwatch.ingest.tables.plain import PlainColumns
-from ccrwatch.ingest.tables.surroundings import HEAD_LINES, MOST_FOOT_LINES, find_heading, foot_lines
+from ccrwatch.ingest.tables.surroundings import HEAD_LINES, find_heading, foot_lines
 
 PLACE = "\0place"  # a column in every frame: the row's line in a CSV file, or its number in Parquet
 BLOCK_CHARACTERS = 8 << 20
@@ -23,16 +22,13 @@ MAX_ROW_CHARACTERS = 4 << 20
 
 _FOOT_CHARACTERS = 1 << 13
 _HEAD_CHARACTERS = 1 << 18
-_KEPT_BYTES = 31 << 20  # just under the most that raises the dynamic threshold of mallopt(3)
-_PIECE_BYTES = 1 << 17  # what is computed from so many stays in the cache
-_LONG_FILE_BLOCKS = 4  # a shorter file is not worth compiling a kernel for
+_PIECE_BYTES = 1 << 17
 _BLANK = PADDING + "-"  # a row of nothing but dashes is a ruled line
 
 
 class _Block(NamedTuple):
     data: bytes
     lines: Ints  # the number of each in the file
-    has_quotes: bool
 
 
 class DelimitedFile:
@@ -57,14 +53,11 @@ class DelimitedFile:
         if heading.has_title:
             self.notes[f"Took line {heading.line} as the header, and skipped what is above it."] = None
 
-    def frames(self, numeric: Collection[int], timed: Collection[int]) -> Iterator[pl.DataFrame]:
-        """Every column, as text. A `numeric` or `timed` one may come parsed, where its cells are plain."""
+    def frames(self, numeric: Collection[int]) -> Iterator[pl.DataFrame]:
+        """Every column, as text; or as floats, where a `numeric` one holds nothing but plain numbers."""
         size = BLOCK_CHARACTERS * min(4, 1 + len(self.header) // 400)  # a block costs time for each column
-        is_long = self.path.stat().st_size > _LONG_FILE_BLOCKS * BLOCK_CHARACTERS
-        plain = PlainColumns(self.separator, len(self.header), numeric, timed)
         for block in self._blocks(size):
-            frame = self._parse_plain(block, numeric, plain) if is_long else None
-            yield self._parse(block, numeric) if frame is None else _without_blank_rows(frame)
+            yield self._parse(block, numeric)
 
     def head(self) -> Iterator[pl.DataFrame]:
         return map(self._parse, islice(self._blocks(_HEAD_CHARACTERS), 1))
@@ -81,7 +74,7 @@ class DelimitedFile:
         for block in self._blocks(BLOCK_CHARACTERS):
             wanted = lines[slice(*np.searchsorted(lines, [block.lines[0], block.lines[-1] + 1]))]
             picked = _lines_at(block.data, wanted - block.lines[0])
-            has_open_quote = block.has_quotes and any(text.count(b'"') % 2 for text in picked)
+            has_open_quote = b'"' in block.data and any(text.count(b'"') % 2 for text in picked)
             if gathered and (
                 has_open_quote or sum(len(part.data) for part in gathered) > 2 * BLOCK_CHARACTERS
             ):
@@ -90,12 +83,11 @@ class DelimitedFile:
             if has_open_quote:  # a row goes on past its line
                 yield self._parse(block).filter(pl.col(PLACE).is_in(wanted.tolist()))
             elif picked:
-                gathered.append(_Block(b"".join(picked), wanted, block.has_quotes))
+                gathered.append(_Block(b"\n".join(picked), wanted))
         if gathered:
             yield self._parse(_joined(gathered), numeric)
 
     def _blocks(self, characters: int) -> Iterator[_Block]:
-        np.empty(_KEPT_BYTES, np.uint8)  # glibc then keeps freed blocks, rather than fault each one in anew
         with self._file.open() as stream:
             for _ in range(self._header_lines):
                 stream.readline()
@@ -103,15 +95,14 @@ class DelimitedFile:
             foot_characters = min(characters, _FOOT_CHARACTERS)
             ahead = stream.read(foot_characters)
             while ahead:
-                data = stream.read_on(ahead, max(characters - len(ahead), 0))
-                quotes, searched = _count(data, '"') if b'"' in data else 0, len(data)
-                data += self._rest_of_row(stream, quotes, data.endswith(b"\n"))
+                parts = [ahead, stream.read(max(characters - len(ahead), 0))]
+                quotes = sum(_count(part, '"') for part in parts if b'"' in part)
+                data = b"".join([*parts, self._rest_of_row(stream, quotes)])
                 ahead = stream.read(foot_characters)
                 if len(ahead.decode()) < foot_characters:  # the last block, with all that is below the rows
                     data, ahead = self._without_foot(data + ahead, first_line), b""
                 count = _count(data, "\n") + (not data.endswith(b"\n"))
-                has_quotes = quotes > 0 or b'"' in data[searched:]
-                yield _Block(data, np.arange(first_line, first_line + count), has_quotes)
+                yield _Block(data, np.arange(first_line, first_line + count))
                 first_line += count
 
     def _line(self, stream: Utf8) -> bytes:
@@ -120,72 +111,54 @@ class DelimitedFile:
             raise InputError(f"{self.path}: a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
         return line
 
-    def _rest_of_row(self, stream: Utf8, quotes: int, ends_line: bool) -> bytes:
+    def _rest_of_row(self, stream: Utf8, quotes: int) -> bytes:
         """A block ends at a line end outside quotes. A stray quote only makes it longer."""
-        lines = [b"" if ends_line else self._line(stream)]
+        lines = [self._line(stream)]
         quotes += lines[0].count(b'"')
         characters = 0
-        while quotes % 2 and characters < MAX_ROW_CHARACTERS and (line := self._line(stream)):
-            lines.append(line)
-            quotes += line.count(b'"')
-            characters += len(line)
+        while quotes % 2 and lines[-1] and characters < MAX_ROW_CHARACTERS:
+            lines.append(self._line(stream))
+            quotes += lines[-1].count(b'"')
+            characters += len(lines[-1])
         return b"".join(lines)
 
     def _without_foot(self, data: bytes, first_line: int) -> bytes:
-        lines = data.decode().rsplit("\n", MOST_FOOT_LINES)  # those above stay one text
+        lines = data.decode().split("\n")
         kept = len(lines) - foot_lines(lines, self.separator, len(self.header))
         if kept == len(lines):
             return data
-        data = "\n".join([*lines[:kept], ""]).encode()
-        line = first_line + _count(data, "\n")
-        self.notes[f"Skipped the totals or notes from line {line:,} on."] = None
-        return data
+        self.notes[f"Skipped the totals or notes from line {first_line + kept:,} on."] = None
+        return "\n".join([*lines[:kept], ""]).encode()
 
     def _parse(self, block: _Block, numeric: Collection[int] = ()) -> pl.DataFrame:
         frame = self._parse_regular(block, numeric)
         if frame is None and numeric:
             frame = self._parse_regular(block)
-        return self._parse_irregular(block) if frame is None else _without_blank_rows(frame)
-
-    def _parse_plain(
-        self, block: _Block, numeric: Collection[int], plain: PlainColumns
-    ) -> pl.DataFrame | None:
-        if block.has_quotes or (split := plain.split(block.data, len(block.lines))) is None:
-            return None
-        columns, width = split.taken, len(self.header)
-        if others := [column for column in range(width) if column not in columns]:
-            names, filled = [width, *others], list(range(1, 1 + len(others)))  # the first cell is empty
-            rest = self._read(split.rest, names, numeric, filled)
-            if rest is None and (rest := self._read(split.rest, names, (), filled)) is None:
-                return None
-            columns |= zip(others, rest, strict=True)
-        return pl.DataFrame([*(columns[column] for column in range(width)), pl.Series(PLACE, block.lines)])
+        if frame is None:
+            return self._parse_irregular(block)
+        blank = _blank_rows(frame)
+        return frame[np.delete(np.arange(frame.height), blank)] if len(blank) else frame
 
     def _parse_regular(
         self, block: _Block, numeric: Collection[int] = (), columns: list[int] | None = None
     ) -> pl.DataFrame | None:
         """None unless each line is one whole row."""
         data, width = block.data, len(self.header)
-        if block.has_quotes and f'{self.separator} "'.encode() in data:
+        if b'"' in data and f'{self.separator} "'.encode() in data:
             return None
-        frame = self._read(data, range(width), numeric, columns)
-        if frame is None or frame.height != len(block.lines):
-            return None
-        may_be_short = not columns and frame.to_series(width - 1).has_nulls()  # polars fills up with nulls
-        if may_be_short and _separators(data, self.separator) != frame.height * (width - 1):
-            return None
-        return frame.hstack([pl.Series(PLACE, block.lines)], in_place=True)
-
-    def _read(
-        self, data: bytes, names: Iterable[int], numeric: Collection[int], columns: list[int] | None
-    ) -> pl.DataFrame | None:
-        schema = {str(name): pl.Float64 if name in numeric else pl.String for name in names}
+        schema = {str(column): pl.Float64 if column in numeric else pl.String for column in range(width)}
         try:
-            return pl.read_csv(
+            frame = pl.read_csv(
                 data, has_header=False, separator=self.separator, schema=schema, columns=columns
             )
         except pl.exceptions.PolarsError:
             return None
+        may_be_short = not columns and frame.to_series(width - 1).has_nulls()  # polars fills up with nulls
+        if frame.height != len(block.lines):
+            return None
+        if may_be_short and _separators(data, self.separator) != frame.height * (width - 1):
+            return None
+        return frame.hstack([pl.Series(PLACE, block.lines)], in_place=True)
 
     def _parse_irregular(self, block: _Block) -> pl.DataFrame:
         """Slower, but it knows each row's line: for blank lines, line breaks in cells, and mistakes."""
@@ -213,19 +186,27 @@ class DelimitedFile:
 
 
 def _lines_at(data: bytes, places: Ints) -> list[bytes]:
-    lines = io.BytesIO(data)
-    return [next(islice(lines, gap - 1, None)) for gap in np.diff(places, prepend=-1).tolist()]
+    ends = np.concatenate(
+        [start + np.flatnonzero(piece == ord("\n")) for start, piece in _pieces(data or b" ")]
+    )
+    starts, stops = np.append(0, ends + 1)[places], np.append(ends, len(data))[places]
+    return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
 def _joined(blocks: list[_Block]) -> _Block:
-    data, lines, has_quotes = zip(*blocks, strict=True)
-    return _Block(b"".join(data), np.concatenate(lines), any(has_quotes))
+    return _Block(
+        b"\n".join(block.data for block in blocks), np.concatenate([block.lines for block in blocks])
+    )
 
 
 def _count(data: bytes, character: str) -> int:
-    characters, code = np.frombuffer(data, np.uint8), ord(character)
-    pieces = (characters[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
-    return sum(int(np.count_nonzero(piece == code)) for piece in pieces)
+    return sum(int(np.count_nonzero(piece == ord(character))) for _, piece in _pieces(data))
+
+
+def _pieces(data: bytes) -> Iterator[tuple[int, Bytes]]:
+    """With their starts. What is computed from each stays in the cache."""
+    characters = np.frombuffer(data, np.uint8)
+    return ((start, characters[start : start + _PIECE_BYTES]) for start in range(0, len(data), _PIECE_BYTES))
 
 
 def _separators(data: bytes, separator: str) -> int:
@@ -235,11 +216,6 @@ def _separators(data: bytes, separator: str) -> int:
     characters = np.frombuffer(data, np.uint8)
     is_quoted = np.logical_xor.accumulate(characters == ord('"'))
     return int(np.count_nonzero((characters == ord(separator)) & ~is_quoted))
-
-
-def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    blank = _blank_rows(frame)
-    return frame[np.delete(np.arange(frame.height), blank)] if len(blank) else frame
 
 
 def _blank_rows(frame: pl.DataFrame) -> Ints:

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, TextIO
 
-import numpy as np
 from charset_normalizer import from_bytes
 
 from ccrwatch.ingest.errors import InputError
@@ -31,9 +30,6 @@ class Utf8(Protocol):
 
     def readline(self, size: int = -1, /) -> bytes: ...
 
-    def read_on(self, latest: bytes, size: int, /) -> bytes:
-        """What was read last, so much more, and the rest of that line unless it is very long."""
-
 
 class _Encoded(NamedTuple):
     text: TextIO
@@ -44,34 +40,13 @@ class _Encoded(NamedTuple):
     def readline(self, size: int = -1) -> bytes:
         return self.text.readline(size).encode()
 
-    def read_on(self, latest: bytes, size: int) -> bytes:
-        return b"".join([latest, self.read(size), self.readline(_PROBE_BYTES)])
-
-
-class _Ascii(NamedTuple):
-    file: IO[bytes]
-
-    def read(self, size: int) -> bytes:
-        return self.file.read(size)
-
-    def readline(self, size: int = -1) -> bytes:
-        return self.file.readline(size)
-
-    def read_on(self, latest: bytes, size: int) -> bytes:
-        if not isinstance(self.file, io.BufferedReader):  # a compressed file seeks slowly
-            return b"".join([latest, self.read(size), self.readline(_PROBE_BYTES)])
-        self.file.seek(size, io.SEEK_CUR)  # joining the parts would cost more than reading them
-        whole = len(latest) + size + len(self.readline(_PROBE_BYTES))
-        self.file.seek(-whole, io.SEEK_CUR)
-        return self.read(whole)
-
 
 class TextFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         has_returns = False
         with self._bytes() as stream:  # every encoding agrees on ASCII, so look at the first that is not
-            while _is_ascii(probe := stream.read(_PROBE_BYTES) + stream.readline(_PROBE_BYTES)):
+            while (probe := stream.read(_PROBE_BYTES) + stream.readline(_PROBE_BYTES)).isascii():
                 has_returns = has_returns or b"\r" in probe
                 if b"\n" not in probe:
                     break
@@ -85,7 +60,7 @@ class TextFile:
         try:
             with self._bytes() as stream:
                 encoding = self.encoding.replace("utf_8", "utf_8_sig")
-                yield _Ascii(stream) if self._is_plain else _Encoded(io.TextIOWrapper(stream, encoding))
+                yield stream if self._is_plain else _Encoded(io.TextIOWrapper(stream, encoding))
         except UnicodeError:
             raise InputError(
                 f"{self._path}: not UTF-8, UTF-16 or Windows-1252 text throughout; save it as CSV UTF-8"
@@ -105,8 +80,3 @@ class TextFile:
                 yield unpacked
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"{self._path}: a damaged compressed file: {error}") from None
-
-
-def _is_ascii(data: bytes) -> bool:
-    """numpy is several times as fast as `bytes.isascii`."""
-    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)

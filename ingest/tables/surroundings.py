@@ -16,7 +16,7 @@ _TOTAL = re.compile(r'[\s",;|]*(grand total|totals?|sum):?(?:[",;\t|][\d\W]*)?$'
 _NOTE = re.compile(r"[*#(©]+ ?\w+ |[^\W\d][\w ]*: |(\S+ ){3}|-+ ?\w|(?i:end of )")
 _VALUE = re.compile(r"[-+($€£]*\d[\d.,:/ TZ+-]*\)?")
 _RULED = re.compile(r"\s*([`=*_~])\1{2,}\s*|\x1a")
-MOST_FOOT_LINES = 20
+_MOST_FOOT_LINES = 20
 
 
 class Heading(NamedTuple):
@@ -41,7 +41,7 @@ def find_heading(lines: list[str], known_columns: Collection[str]) -> Heading:
 
 def foot_lines(lines: list[str], separator: str, width: int) -> int:
     """How many of a file's last lines are totals, notes and blanks."""
-    start = max(0, len(lines) - MOST_FOOT_LINES)
+    start = max(0, len(lines) - _MOST_FOOT_LINES)
     rows = [next(iter(_split([line], separator).values()), []) for line in lines[start:]]
     top = len(rows)
     for place in range(len(rows) - 1, -1, -1):

@@ -84,11 +84,11 @@ class Table:
     def error(self, number: int, cause: str) -> InputError:
         return InputError(f"{self.path}: {self.place(number)}: {cause}")
 
-    def frames(self, numeric: Collection[str] = (), timed: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        """Every row that is not blank, with a PLACE column. The named columns may come already parsed."""
-        if not self._csv:
-            return self._named(self._parquet.frames())
-        return self._named(self._csv.frames(self._positions(numeric), self._positions(timed)))
+    def frames(self, numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+        """Every row that is not blank, with a PLACE column. `numeric` columns may come already parsed."""
+        return self._named(
+            self._csv.frames(self._positions(numeric)) if self._csv else self._parquet.frames()
+        )
 
     def head(self) -> pl.DataFrame | None:
         return next(self._named(self._csv.head() if self._csv else self._parquet.frames()), None)

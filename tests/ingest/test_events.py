@@ -12,6 +12,7 @@ from ccrwatch.ingest.batch import DAY_MS
 from ccrwatch.ingest.events.fields import Number, Text, Time, recipe_fields
 from ccrwatch.ingest.events.objects import MAX_DEPTH, MAX_EVENT_BYTES
 from ccrwatch.ingest.events.parser import EventParser
+from ccrwatch.ingest.events.timestamps import plain_times_ms
 from ccrwatch.ingest.events.writing import event_values
 from ccrwatch.ingest.recipe.encoder import Encoder
 from ccrwatch.ingest.recipe.features import BOOLEAN, NOMINAL, NUMERIC, Levels, Scale
@@ -21,7 +22,6 @@ from ccrwatch.ingest.tables.columns import ColumnReader
 from ccrwatch.ingest.tables.delimited import PLACE
 from ccrwatch.ingest.tables.moments import SERIAL_ORIGIN_MS, DateStyle, parse_moment_ms
 from ccrwatch.ingest.tables.table import Table
-from ccrwatch.ingest.tables.timestamps import plain_times_ms
 
 PARSER = EventParser({"amount": Number(), "card.number": Text(), "opened": Time()}, "id", "at")
 START = b'{"id": "a", "at": "2025-01-01T00:00:00Z"'

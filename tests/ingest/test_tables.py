@@ -7,7 +7,7 @@ import pytest
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.ingest.tables import delimited
 from ccrwatch.ingest.tables.cells import AmbiguousError
-from ccrwatch.ingest.tables.columns import ColumnReader
+from ccrwatch.ingest.tables.columns import ColumnReader, as_typed
 from ccrwatch.ingest.tables.delimited import PLACE
 from ccrwatch.ingest.tables.moments import parse_moment_ms
 from ccrwatch.ingest.tables.numbers import parse_number
@@ -111,3 +111,10 @@ def test_a_broken_table_names_the_cause(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(InputError, match=message):
         list(Table(tmp_path / "t.csv").frames())
+
+
+def test_eighths_are_passed_over_only_where_they_print_as_themselves():
+    eighths = np.arange(1, 8 << 18, 2) / 8
+    printed = pl.Series(eighths).cast(pl.Float32).cast(pl.String).cast(pl.Float64).to_numpy()
+    assert (printed != eighths).any()
+    assert np.array_equal(as_typed(eighths), printed)

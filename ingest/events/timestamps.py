@@ -1,9 +1,9 @@
-"""A shortcut for the usual spellings of time, in live events and in long files."""
+"""A shortcut for the usual spellings of time. polars' costs as much as all the rest of a small batch."""
 
 import numpy as np
 
 from ccrwatch.ingest.batch import DAY_MS
-from ccrwatch.ingest.jit import Bytes, Floats, Ints, inner_kernel, kernel
+from ccrwatch.ingest.jit import Bytes, Floats, Ints, kernel
 
 _MONTH_STARTS = np.arange("1900-01", "2200-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
 _DASH, _COLON, _POINT, _PLUS, _SPACE, _T, _Z, _ZERO = b"-:.+ TZ0"
@@ -22,7 +22,7 @@ def _times_ms(joined: Bytes, lengths: Ints, unit_ms: int, origin_ms: int) -> Flo
         text = joined[start : start + length]
         start += length
         if length >= 19:
-            times_ms[row] = rfc3339_ms(text)
+            times_ms[row] = _rfc3339_ms(text)
         elif 0 < length <= 13:
             count = _digits(text, 0, length)
             if count < 0:
@@ -34,10 +34,9 @@ def _times_ms(joined: Bytes, lengths: Ints, unit_ms: int, origin_ms: int) -> Flo
     return times_ms
 
 
-@inner_kernel
-def rfc3339_ms(text: Bytes) -> float:
-    """NaN for any other text."""
-    if len(text) < 19 or text[4] != _DASH or text[7] != _DASH or text[13] != _COLON or text[16] != _COLON:
+@kernel
+def _rfc3339_ms(text: Bytes) -> float:
+    if text[4] != _DASH or text[7] != _DASH or text[13] != _COLON or text[16] != _COLON:
         return np.nan
     year, month, day = _digits(text, 0, 4), _digits(text, 5, 2), _digits(text, 8, 2)
     hour, minute, second = _digits(text, 11, 2), _digits(text, 14, 2), _digits(text, 17, 2)
@@ -64,7 +63,7 @@ def rfc3339_ms(text: Bytes) -> float:
     return np.nan
 
 
-@inner_kernel
+@kernel
 def _digits(text: Bytes, start: int, count: int) -> int:
     """The number that they spell, or -1."""
     number = 0
