@@ -3,13 +3,16 @@
 python -m tests.worker.released.samples VERSION   adds a folder for a release. Never change an old one.
 
 results.json has the first few logits of each, and scores.json a digest of all the model's scores.
-payments.model has entities and rules, payments.history is a state for it, and payments.json what they give.
+payments.model has entities and rules. The other files of that name are its rules, an update, and the states
+of a history and a scorer, and payments.json has what they give.
 """
 
 import hashlib
 import json
+import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,14 +20,18 @@ import numpy as np
 import polars as pl
 
 import ccrwatch
-from ccrwatch.ingest.batch import Batch
+from ccrwatch.ingest.batch import DAY_MS, Batch
 from ccrwatch.ingest.history import Events, History, Verdicts
 from ccrwatch.ingest.labels import read_labels
 from ccrwatch.model.core.arithmetic import uniforms
 from ccrwatch.model.scoring.scorer import Scorer
 from ccrwatch.model.scoring.trainer import Trainer
 from ccrwatch.worker.jobs.model_files import read_model
+from ccrwatch.worker.kafka.messages.chunks import Whole
+from ccrwatch.worker.kafka.messages.updates import parse_update, update_messages
 from ccrwatch.worker.stages.learner.snapshots import RESTS_ON, LearnerPosition, snapshot_messages
+from ccrwatch.worker.stages.scorer import snapshots as scorer_snapshots
+from ccrwatch.worker.stages.scorer.snapshots import Position, parse_snapshot
 from tests import commands
 from tests.bank import Bank
 from tests.payments import Payments
@@ -79,8 +86,26 @@ def events(start, stop):
     return Events(rows + 1, times_ms, np.stack([rows % 17 + 1, rows % 5 + 1]), rows % 97 + 1.0)
 
 
+def on_stolen_cards(release, model, start):
+    """A payment with each, all of one day."""
+    cards = (release / "stolen.txt").read_text().split()
+    rows, details = np.arange(start, start + len(cards)), model.columns.empty(len(cards))
+    details.hashes[:, 0] = model.columns.hash_texts(cards)
+    noon_ms = (model.training.end_ms // DAY_MS + 1) * DAY_MS + DAY_MS // 2
+    return Batch(rows.astype("S4"), noon_ms + rows, CODES[rows, :1].repeat(model.features, 1), details)
+
+
+def from_stored_scorer(release, model):
+    update, snapshot = (
+        Whole(0, {}, 0, (release / f"payments.{kind}").read_bytes()) for kind in ("update", "scorer")
+    )
+    scorer = parse_snapshot(snapshot).restore_scorer(parse_update(update, lambda _: model).update, 0)
+    scored = scorer.step(on_stolen_cards(release, model, 100))
+    return {"scores": scored.scores.tolist(), "reviews": [each.decode() for each in scored.reviews.values()]}
+
+
 def from_payments(release):
-    """What the model of payments decides, and how its stored history goes on."""
+    """What the model of payments decides, and how its stored states go on."""
     model, rows = read_model(release / "payments.model"), np.arange(200)
     history = History(model.recipe.history)
     history.load((release / "payments.history").read_bytes())
@@ -93,21 +118,39 @@ def from_payments(release):
         "channel": "online",
     }
     frame = pl.DataFrame(columns).with_columns(pl.col("time").cast(pl.Datetime("ms", "UTC")))
-    result = ccrwatch.backtest(
-        frame, release / "payments.model", labels=pl.DataFrame({"id": [3]}), frozen=True
+    replay = partial(
+        ccrwatch.backtest, frame, release / "payments.model", labels=pl.DataFrame({"id": [3]}), frozen=True
     )
+    result, by_file = replay(), replay(rules=release / "payments.rules.toml")
     return {
         "features": hashlib.sha256(np.nan_to_num(history.update(events(290, 400))[0]).tobytes()).hexdigest(),
         "scores": hashlib.sha256(result.scores["score"].to_numpy().tobytes()).hexdigest(),
         "rules": dict(result.rules.select("name", "hits").rows()),
+        "rules file": dict(by_file.rules.select("name", "hits").rows()),
+        "scorer": from_stored_scorer(release, model),
     }
+
+
+def store_scorer(release, model):
+    """With a review open on each stolen card."""
+    scorer = Scorer(Trainer.start(model, 1).update, range(1))
+    scorer.step(on_stolen_cards(release, model, 0))
+    position = Position(dict.fromkeys(scorer_snapshots.RESTS_ON, "id"), 0, 0)
+    (snapshot,) = scorer_snapshots.snapshot_messages(position, scorer.state(), "recent-0")[1]
+    (update,) = update_messages((scorer.update, 0))
+    (release / "payments.scorer").write_bytes(snapshot.value)
+    (release / "payments.update").write_bytes(update.value)
 
 
 def store_payments(release, payments):
     past = [payments.folder / "history.csv", "--labels", payments.labels, "--to", "60%"]
     flags = ["--recipe", payments.recipe, "--rules", payments.rules, "--rank", "loss"]
     commands.ccrwatch("fit", *past, *flags, "-o", release / "payments.model")
-    history, cases = History(read_model(release / "payments.model").recipe.history), events(0, 20)
+    shutil.copy(payments.rules, release / "payments.rules.toml")
+    shutil.copy(payments.folder / "stolen.txt", release)
+    model = read_model(release / "payments.model")
+    store_scorer(release, model)
+    history, cases = History(model.recipe.history), events(0, 20)
     history.update(events(0, 300))
     history.update(events(300, 300), Verdicts(cases, events(280, 300).times_ms, np.ones(20, np.bool_)))
     (release / "payments.history").write_bytes(history.take_slice(0, 1))

@@ -55,7 +55,7 @@ def test_a_released_model_is_stored_anew_without_a_change_and_goes_on_learning(p
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/payments.json")), ids=lambda path: path.parent.name)
-def test_a_released_model_of_payments_keeps_its_rules_and_its_history_goes_on(path):
+def test_a_released_model_of_payments_keeps_its_rules_and_its_states_go_on(path):
     assert from_payments(path.parent) == json.loads(path.read_text())
 
 
