@@ -132,6 +132,9 @@ class Broker:
         process.send_signal(how)
         process.wait()
 
+    def freeze(self, node=1):
+        self._processes[node].send_signal(signal.SIGSTOP)
+
     def wait_until_ready(self):
         """Ready means that every node is known and a transaction can start."""
         deadline = time.monotonic() + START_TIMEOUT_S

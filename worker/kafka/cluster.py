@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import OffsetSpec
@@ -13,6 +14,8 @@ from confluent_kafka.admin import OffsetSpec
 from ccrwatch.ingest.errors import InputError
 from ccrwatch.worker.kafka.clients import new_admin
 from ccrwatch.worker.settings import Settings
+
+Answer = TypeVar("Answer")
 
 CONNECT_TIMEOUT_S = 15
 REQUEST_TIMEOUT_S = 20
@@ -59,10 +62,23 @@ class Cluster:
                     what = f"no Kafka broker answers at {self.settings.bootstrap}: {cause or 'timed out'}"
                     raise InputError(f"{what}; {_ADVICE}") from error
 
+    def ask(self, topic: str, question: Callable[[], Answer]) -> Answer:
+        """Again and again while a broker goes down or a leader moves, since the admin client gives up."""
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        while True:
+            try:
+                return question()
+            except KafkaException as error:
+                if error.args[0].code() not in _LEADER_MOVING or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+                with suppress(KafkaException):  # unasked, the client would try the old leader for minutes
+                    self.admin.list_topics(topic, timeout=1)
+
     def find(self, topic: str) -> Shape | None:
-        asked = self.admin.describe_topics(TopicCollection([topic]), request_timeout=REQUEST_TIMEOUT_S)
+        describe = partial(self.admin.describe_topics, request_timeout=REQUEST_TIMEOUT_S)
         try:
-            found = asked[topic].result()
+            found = self.ask(topic, lambda: describe(TopicCollection([topic]))[topic].result())
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
@@ -116,15 +132,9 @@ class Cluster:
     ) -> dict[int, int]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}
         level = IsolationLevel.READ_UNCOMMITTED if undecided else IsolationLevel.READ_COMMITTED
-        deadline = time.monotonic() + REQUEST_TIMEOUT_S
-        while wanted:
+
+        def offsets() -> dict[int, int]:
             asked = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_TIMEOUT_S)
-            try:
-                return {place.partition: answer.result().offset for place, answer in asked.items()}
-            except KafkaException as error:
-                if error.args[0].code() not in _LEADER_MOVING or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
-                with suppress(KafkaException):  # unasked, the client would try the old leader for minutes
-                    self.admin.list_topics(topic, timeout=1)
-        return {}
+            return {place.partition: answer.result().offset for place, answer in asked.items()}
+
+        return self.ask(topic, offsets) if wanted else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
@@ -95,11 +96,10 @@ def check_topics(cluster: Cluster) -> None:
 def topic_config(cluster: Cluster, topic: str) -> dict[str, str] | None:
     """None if this user may not see it."""
     resource = ConfigResource(ResourceType.TOPIC, topic)
+    describe = partial(cluster.admin.describe_configs, request_timeout=REQUEST_TIMEOUT_S)
     try:
-        entries = cluster.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
-        return {
-            name: each.value for name, each in entries[resource].result().items() if each.value is not None
-        }
+        entries = cluster.ask(topic, lambda: describe([resource])[resource].result())
+        return {name: each.value for name, each in entries.items() if each.value is not None}
     except KafkaException as error:
         if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return None

@@ -1,5 +1,7 @@
 """Brokers that die under a running worker."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -34,6 +36,20 @@ def test_a_worker_outlasts_a_broker_that_is_killed_and_restarted(kafka_installed
         worker.wait_for_log("Connect")
         broker.start()
         scores_more(worker)
+
+
+@pytest.mark.slow
+def test_a_question_is_asked_again_when_its_broker_dies_before_answering(kafka_installed, tmp_path):
+    with Broker() as broker, closing(Deployment(broker.bootstrap, tmp_path)) as deployment:
+        deployment.ccrwatch("init", "--partitions", 3)
+        cluster = deployment.cluster
+        broker.freeze()
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(cluster.partitions, deployment.topics.transactions)
+            time.sleep(0.5)
+            broker.stop()
+            broker.start()
+            assert answer.result() == range(3)
 
 
 @pytest.mark.slow
