@@ -125,7 +125,7 @@ class VerdictSource:
         """By offset."""
         by_recipe: dict[str, list[Message]] = {}
         for message, headers, _ in cases:
-            if "details" in headers or "context" in headers:
+            if DETAILS in headers or CONTEXT in headers:
                 by_recipe.setdefault(headers.get(RECIPE, self._recipes.latest), []).append(message)
         amounts: dict[int, float] = {}
         for name, messages in by_recipe.items():

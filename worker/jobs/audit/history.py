@@ -76,9 +76,7 @@ class _Replay:
     """From a mark it loads one whole cycle, and from there on works everything out anew."""
 
     feeds: Feeds
-    digests: list[Ints] = field(
-        default_factory=lambda: [np.zeros(0, np.int64)]
-    )  # of the records that it made
+    digests: list[Ints] = field(default_factory=lambda: [np.zeros(0, np.int64)])  # one for each record
     ids: Lines = field(default_factory=Lines)
     since_ms: int | None = None
     events: int = 0

@@ -57,7 +57,7 @@ def case_message(verdict: Verdict, record: HeldRecord | None, by: str = "", note
     }
     if record:
         headers |= {"record-time": format_time(verdict.time_ms), RECIPE: record.recipe}
-        headers |= {"context": _masked(record.context), "details": record.details}
+        headers |= {CONTEXT: _masked(record.context), DETAILS: record.details}
     filled = {name: value for name, value in headers.items() if value}
     return Outgoing(verdict.id.encode(), record.value if record else None, filled)
 
