@@ -79,8 +79,17 @@ def takeover_s(group: Deployment) -> float:
     return (times[-1] - times[0]) / np.timedelta64(1, "s")
 
 
+def compile_kernels(bootstrap: str, bank: Bank) -> None:
+    """Those of the learner are first called well into a run."""
+    with deployment(bootstrap, bank, PARTITIONS) as group:
+        promote_and_label(group, bank)
+        start_worker(group).wait_until_ready()
+        latencies_ms(group, bank)
+
+
 def compare(banks: Banks, bootstrap: str) -> None:
     bank = banks[Shape()]
+    compile_kernels(bootstrap, bank)
     header("what", "measured")
     row("`--help`", f"{np.median([ccrwatch('--help', bank.folder).wall_s for _ in range(REPEATS)]):.2f} s")
     row(
