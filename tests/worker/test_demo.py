@@ -10,6 +10,16 @@ from tests.commands import ccrwatch
 from tests.kafka.deployment import ROOT, TIMEOUT_S, wait_for
 from tests.kafka.review.process import fetch
 
+# The pause comes after the C libraries' clean-up, which a Kafka client's threads must survive.
+SLOW_TO_EXIT = """
+import ctypes, signal
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.sleep, ctypes.c_void_p(2), None)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from ccrwatch.worker.cli.main import main
+main()
+"""
+
 
 def test_the_demo_shows_reasons_with_real_values_picks_up_the_new_type_and_ends_by_itself():
     printed = ccrwatch("demo", "--day-seconds", 0).stdout
@@ -25,9 +35,7 @@ def test_the_demo_shows_reasons_with_real_values_picks_up_the_new_type_and_ends_
 
 def test_in_a_terminal_it_offers_the_page_and_the_model_reacts_to_a_confirmed_case():
     ours, theirs = pty.openpty()
-    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    program += "from ccrwatch.worker.cli.main import main; main()"
-    command = [sys.executable, "-c", program, "demo", "--days", "1", "--day-seconds", "0"]
+    command = [sys.executable, "-c", SLOW_TO_EXIT, "demo", "--days", "1", "--day-seconds", "0"]
     with subprocess.Popen(command, cwd=ROOT, stdin=theirs, stdout=theirs) as demo, os.fdopen(ours) as screen:
         os.close(theirs)
 
