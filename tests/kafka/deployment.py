@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 import uuid
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
@@ -237,7 +238,12 @@ class Deployment:
 
     def assert_scored_once(self, ids):
         """And that an audit confirms every score."""
-        assert sorted(event["id"] for event in self.events()) == sorted(ids)
+        scored, sent = Counter(event["id"] for event in self.events()), Counter(ids)
+        missing, extra = list(sent - scored), list(scored - sent)
+        assert scored == sent, (
+            f"{len(missing)} missing, {missing[:20]}, and {len(extra)} too many, {extra[:20]}; "
+            f"the last sent were {list(sent)[-3:]}\n{self.logs[-20_000:]}"
+        )
         assert f"audit passed: {len(ids):,} events confirmed" in self.ccrwatch("audit", "--strict").stdout
 
     def _partitions(self, topic):
