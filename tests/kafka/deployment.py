@@ -82,6 +82,10 @@ class WorkerProcess:
         wait_for(lambda: self.get("/readyz")[0] == 200, lambda: f"readiness:\n{self.log}")
         return self
 
+    def wait_until_frozen(self):
+        state = Path(f"/proc/{self.process.pid}/stat")
+        wait_for(lambda: state.read_text().rpartition(") ")[2].startswith("T"), lambda: self.log)
+
     def samples(self, name, **labels):
         families = text_string_to_metric_families(self.get("/metrics")[1])
         named = (sample for family in families for sample in family.samples if sample.name == name)
@@ -177,7 +181,7 @@ class Deployment:
     def drain(self, partitions=None, topic=None):
         """Wait until the group has committed all of the input that is there now."""
         topic = topic or self.topics.transactions
-        ends = self.cluster.ends(topic, partitions or self._partitions(topic))
+        ends = self.cluster.ends(topic, partitions or self._partitions(topic), undecided=True)
 
         def is_drained():
             committed = self.committed(topic)

@@ -11,6 +11,8 @@ from confluent_kafka import KafkaError, KafkaException
 
 # In the order of a commit.
 STEPS = ("scored", "begun", "half sent", "all sent", "offsets sent", "committing", "committed")
+# With these, no message has left a worker that freezes at "offsets sent", and it can commit when it thaws.
+HOLDING_BACK = ("-Xlinger.ms=5000", "-Xtransaction.timeout.ms=60000")
 
 
 def prelude(injection, *arguments):

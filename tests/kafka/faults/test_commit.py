@@ -1,7 +1,7 @@
 """Crashes, freezes and failures at each step of a commit."""
 
 import signal
-from pathlib import Path
+import time
 
 import pytest
 
@@ -10,10 +10,6 @@ from tests.kafka.deployment import TIMEOUT_S, wait_for
 from tests.kafka.faults import injections
 from tests.kafka.faults.actions import PROTOCOLS, SAME_WORKER, Traffic, configure
 from tests.kafka.faults.injections import STEPS, prelude
-
-
-def is_frozen(worker):
-    return Path(f"/proc/{worker.process.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
 
 
 def test_a_crash_at_each_step_of_the_commit_loses_and_repeats_nothing(deploy, bank):
@@ -79,7 +75,7 @@ def test_a_frozen_worker_that_wakes_after_its_partitions_moved_commits_nothing(d
     traffic = Traffic(deployment, bank)
     traffic.send(300)
     zombie = deployment.start(*PROTOCOLS[protocol], prelude=prelude(injections.signal_at, step, "SIGSTOP"))
-    wait_for(lambda: is_frozen(zombie), lambda: zombie.log)
+    zombie.wait_until_frozen()
     heir = deployment.start(*PROTOCOLS[protocol])
     traffic.send(300)
     deployment.drain()
@@ -92,6 +88,24 @@ def test_a_frozen_worker_that_wakes_after_its_partitions_moved_commits_nothing(d
     zombie.stop()
 
 
+def test_a_frozen_history_whose_offsets_went_ahead_of_its_records_is_waited_for(raw, payments):
+    deployment, topic = raw()
+    traffic = Traffic(deployment, payments, topic=topic)
+    traffic.send(300)
+    freeze = prelude(injections.signal_at, "offsets sent", "SIGSTOP", "transactions")
+    zombie = deployment.start(*injections.HOLDING_BACK, prelude=freeze)
+    zombie.wait_until_frozen()
+    heir = deployment.start()
+    heir.wait_for_log("partitions assigned")
+    thaw_at = time.monotonic() + 5
+    wait_for(lambda: heir.hosts("history") or time.monotonic() > thaw_at, "the heir to start or to wait")
+    zombie.process.send_signal(signal.SIGCONT)
+    zombie.wait_for_log("partitions lost")
+    traffic.send(300)
+    deployment.drain(topic=topic)
+    traffic.assert_scored_once()
+
+
 @pytest.mark.slow
 def test_a_lone_worker_whose_transaction_timed_out_goes_on_by_itself(deploy, bank):
     deployment = deploy(1, bank.model)
@@ -99,7 +113,7 @@ def test_a_lone_worker_whose_transaction_timed_out_goes_on_by_itself(deploy, ban
     traffic.send(300)
     freeze = prelude(injections.signal_at, "offsets sent", "SIGSTOP")
     worker = deployment.start("-Xsession.timeout.ms=60000", prelude=freeze)
-    wait_for(lambda: is_frozen(worker), lambda: worker.log)
+    worker.wait_until_frozen()
     assert deployment.events() == []  # returns once the broker has aborted the transaction
     worker.process.send_signal(signal.SIGCONT)
     traffic.assert_scored_once()

@@ -110,6 +110,8 @@ class StoredHistory:
 
 
 def restore_history(feeds: Feeds) -> RestoredHistory:
+    # The last owner's offsets may have gone ahead of its entry, and it can commit until they are decided.
+    feeds.reader.committed([0], feeds.topics.history)
     stored = StoredHistory(feeds)
     latest, warmed = stored.check()
     model, held = latest.update.model, stored.specification()
