@@ -5,12 +5,13 @@ The seed fixes the order of the faults; their timing is the machine's.
 
 import argparse
 import random
+import shutil
 import signal
 import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from confluent_kafka import ElectionType
 
@@ -45,6 +46,7 @@ class Storm:
             self.kill_a_stage: 5,
             self.freeze_a_stage: 3,
             self.crash_in_a_stage: 4,
+            self.freeze_in_a_commit: 3,
             self.restart_a_broker: 1,
             self.move_leaders_back: 1,
             self.promote: 1,
@@ -113,6 +115,22 @@ class Storm:
         wait_for(doomed.process.poll, lambda: doomed.log)
         assert doomed.process.returncode == -signal.SIGKILL, doomed.log
 
+    def freeze_in_a_commit(self):
+        """It owns every stage, its messages lag behind its offsets, and it thaws in time to commit."""
+        for worker in self.workers:
+            worker.stop()
+        step, holding = self.random.choice(injections.STEPS), self.random.choice(ANY_STAGE)
+        freeze = injections.prelude(injections.signal_at, step, "SIGSTOP", holding)
+        zombie = self.deployment.start(*FLAGS, *injections.HOLDING_BACK, prelude=freeze)
+        zombie.wait_until_frozen()
+        self.workers = [zombie, heir := self.deployment.start(*FLAGS)]
+        heir.wait_for_log("partitions assigned")
+        time.sleep(self.random.uniform(0, 4))
+        zombie.process.send_signal(signal.SIGCONT)
+        zombie.wait_for_log("partitions lost")
+        self.workers.reverse()
+        self.redeploy()
+
     def fail_a_commit(self):
         failure = self.random.choice([injections.abort_at, injections.lose_producer_at])
         step = self.random.choice(["half sent", "all sent", "offsets sent"])
@@ -157,10 +175,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--faults", type=int, default=200)
     arguments = parser.parse_args()
-    with TemporaryDirectory(prefix="ccrwatch-chaos-") as scratch, Broker(3) as broker:
+    scratch = Path(mkdtemp(prefix="ccrwatch-chaos-"))
+    print(f"seed {arguments.seed}: the workers' logs are in {scratch}, and stay if it fails", flush=True)
+    with Broker(3) as broker:
         records = 2 * (arguments.faults + 20) * SECONDS_A_FAULT * RECORDS_A_SECOND
-        payments = RawPayments.simulate(Path(scratch), records, arguments.seed)
-        with closing(Deployment(broker.bootstrap, Path(scratch))) as deployment:
+        payments = RawPayments.simulate(scratch, records, arguments.seed)
+        with closing(Deployment(broker.bootstrap, scratch)) as deployment:
             topic = init_with_events(deployment, RAW_PARTITIONS, "--partitions", PARTITIONS)
             deployment.ccrwatch("promote", payments.model)
             deployment.ccrwatch("warm", *payments.past)
@@ -171,6 +191,7 @@ def main():
                     print(f"seed {arguments.seed}, fault {number}: {name}", flush=True)
                 time.sleep(3)
             print(f"seed {arguments.seed}: {dict(faults)}\n{storm.check()}; the audit passed")
+    shutil.rmtree(scratch)
 
 
 if __name__ == "__main__":
