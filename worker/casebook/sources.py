@@ -154,7 +154,7 @@ def given_verdict(
         mask_cards(headers["note"]) if "note" in headers else "",
         verdict.time_ms,
         amount,
-        headers.get("context", ""),
+        headers.get(CONTEXT, ""),
     )
 
 

@@ -109,7 +109,10 @@ class Stage(ABC):
 
     @abstractmethod
     def restore(self, partition: int, feeds: Feeds) -> Task:
-        """Runs in the background, and writes nothing. Raises StopError if the partition cannot go on."""
+        """Runs in the background, and writes nothing. Raises StopError if the partition cannot go on.
+
+        It must ask `Reader.committed` before it reads any end: that waits for the last owner's commit.
+        """
 
     @abstractmethod
     def follow(self, feeds: Feeds, view: View) -> None:
